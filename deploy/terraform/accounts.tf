@@ -1,0 +1,32 @@
+resource "yandex_iam_service_account" "pruner" {
+  folder_id = var.folder_id
+  name      = "${var.name}-pruner"
+}
+
+resource "yandex_resourcemanager_folder_iam_member" "pruner_lists_vms" {
+  folder_id = var.folder_id
+  role      = "compute.auditor"
+  member    = "serviceAccount:${yandex_iam_service_account.pruner.id}"
+}
+
+# The instance group service creates and deletes VMs as this account. No VM ever holds it.
+resource "yandex_iam_service_account" "group" {
+  folder_id = var.folder_id
+  name      = "${var.name}-group"
+}
+
+resource "yandex_resourcemanager_folder_iam_member" "group_manages_vms" {
+  for_each = toset(concat(["compute.editor"], var.nat ? ["vpc.publicAdmin"] : []))
+
+  folder_id = var.folder_id
+  role      = each.key
+  member    = "serviceAccount:${yandex_iam_service_account.group.id}"
+}
+
+resource "yandex_iam_service_account_iam_member" "group_attaches_pruner_account" {
+  count = var.attach_pruner_account ? 1 : 0
+
+  service_account_id = yandex_iam_service_account.pruner.id
+  role               = "iam.serviceAccounts.user"
+  member             = "serviceAccount:${yandex_iam_service_account.group.id}"
+}
