@@ -1,0 +1,50 @@
+# Each rule aggregates over the replicas, so that a change of leader does not restart its clock.
+groups:
+  - name: yc-node-pruner
+    rules:
+      # The gauge counts only Nodes older than --uninitialized-warning-after.
+      - alert: YCNodeUninitialized
+        expr: max(yc_node_pruner_uninitialized_nodes) > 0
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Nodes that are stuck uninitialized, and take no pods: {{ $value }}."
+          runbook_url: docs/troubleshooting.md#ycnodeuninitialized
+
+      - alert: YCNodeKubeletAliveWithoutVM
+        expr: max(yc_node_pruner_warnings{reason="KubeletAliveWithoutVM"}) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Nodes with a live kubelet whose VM is gone: {{ $value }}. A new VM has probably reused the name."
+          runbook_url: docs/troubleshooting.md#ycnodekubeletalivewithoutvm
+
+      - alert: YCNodePrunerBlind
+        expr: max by (folder) (yc_node_pruner_listing_believable) == 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: The pruner has no believable listing of the folder {{ $labels.folder }}, and deletes none of its Nodes.
+          runbook_url: docs/troubleshooting.md#ycnodeprunerblind
+
+      - alert: YCNodePrunerLeaderless
+        expr: absent(yc_node_pruner_leader == 1)
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: No pruner leads, so the Nodes of deleted VMs stay.
+          runbook_url: docs/troubleshooting.md#ycnodeprunerleaderless
+
+      # The budget refills every minute, so the gauge can dip while Nodes still wait.
+      - alert: YCNodePrunerOutOfBudget
+        expr: max(max_over_time(yc_node_pruner_warnings{reason="BudgetExhausted"}[2m])) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Nodes keep coming due faster than --max-deletions allows. Check that so many VMs were meant to go.
+          runbook_url: docs/troubleshooting.md#ycnodepruneroutofbudget

@@ -1,0 +1,59 @@
+{{/* What the agent's and the pruner's pods share. Takes that program's values. */}}
+{{- define "yc-node.pod" -}}
+# A new node has no CNI and no cluster DNS.
+hostNetwork: true
+dnsPolicy: Default
+enableServiceLinks: false
+securityContext:
+  runAsNonRoot: true
+  # A host's D-Bus daemon drops users that it does not know, and every host knows nobody.
+  runAsUser: 65534
+  runAsGroup: 65534
+  fsGroup: 65534
+  seccompProfile:
+    type: RuntimeDefault
+{{- range $field, $value := pick . "priorityClassName" "imagePullSecrets" "nodeSelector" "affinity" "tolerations" }}
+{{- if $value }}
+{{ dict $field $value | toYaml }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* What their containers share. Takes the root context and that program's values. */}}
+{{- define "yc-node.container" -}}
+image: {{ printf "%s:%s" .program.image.repository (.program.image.tag | default .root.Chart.AppVersion) | quote }}
+imagePullPolicy: {{ .program.image.pullPolicy }}
+ports:
+  - name: metrics
+    containerPort: {{ .program.port }}
+# The pod has no address of its own until its Node has one.
+livenessProbe:
+  httpGet: {host: 127.0.0.1, port: metrics, path: /healthz}
+  timeoutSeconds: 5
+readinessProbe:
+  httpGet: {host: 127.0.0.1, port: metrics, path: /readyz}
+  timeoutSeconds: 5
+{{- with .program.resources }}
+resources:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+terminationMessagePolicy: FallbackToLogsOnError
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+{{- if .needsDBus }}
+  # The runtimes' default AppArmor profile forbids every D-Bus message.
+  appArmorProfile:
+    type: Unconfined
+{{- end }}
+{{- end }}
+
+{{/* The flags that both programs take. Takes the root context and that program's values. */}}
+{{- define "yc-node.args" -}}
+- --listen-address={{ if not .root.Values.monitoring.podMonitors.enabled }}127.0.0.1{{ end }}:{{ .program.port }}
+{{- with .root.Values.apiServer }}
+- {{ printf "--api-server=%s" (trim .) | quote }}
+{{- end }}
+{{- end }}

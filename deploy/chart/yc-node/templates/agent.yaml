@@ -1,0 +1,103 @@
+{{- if .Values.agent.enabled }}
+{{- $agent := .Values.agent }}
+{{- $config := $agent.config | default dict }}
+{{- include "yc-node.checkConfig" $config }}
+{{- $shared := dict "root" . "program" $agent "needsDBus" (dig "gates" "units" list $config) -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: yc-node-agent
+  namespace: {{ .Release.Namespace }}
+  labels:
+    {{- include "yc-node.labels" "agent" | nindent 4 }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: yc-node-agent
+  namespace: {{ .Release.Namespace }}
+  labels:
+    {{- include "yc-node.labels" "agent" | nindent 4 }}
+data:
+  config.yaml: |
+    {{- toYaml $config | nindent 4 }}
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: yc-node-agent
+  namespace: {{ .Release.Namespace }}
+  labels:
+    {{- include "yc-node.labels" "agent" | nindent 4 }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "yc-node.labels" "agent" | nindent 6 }}
+  updateStrategy:
+    type: RollingUpdate
+    rollingUpdate:
+      maxUnavailable: 10%
+  template:
+    metadata:
+      labels:
+        {{- include "yc-node.labels" "agent" | nindent 8 }}
+      {{- with $agent.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: yc-node-agent
+      {{- include "yc-node.pod" $agent | nindent 6 }}
+      containers:
+        - name: agent
+          {{- include "yc-node.container" $shared | nindent 10 }}
+          args:
+            {{- include "yc-node.args" $shared | nindent 12 }}
+            - --config=/etc/yc-node/config/config.yaml
+            {{- with include "yc-node.agentKeys" . | fromJsonArray }}
+            - {{ printf "--allowed-keys=%s" (join "," .) | quote }}
+            {{- end }}
+            {{- with $agent.extraArgs }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          env:
+            - name: NODE_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: spec.nodeName
+            {{- if $shared.needsDBus }}
+            - name: DBUS_SYSTEM_BUS_ADDRESS
+              value: unix:path=/run/dbus/system_bus_socket
+            {{- end }}
+            {{- with $agent.extraEnv }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          volumeMounts:
+            # A whole directory: the kubelet never updates a subPath.
+            - name: config
+              mountPath: /etc/yc-node/config
+              readOnly: true
+            {{- if $shared.needsDBus }}
+            # The socket's directory: a restarted bus may make a new socket.
+            - name: dbus
+              mountPath: /run/dbus
+              readOnly: true
+            {{- end }}
+            {{- with $agent.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+      volumes:
+        - name: config
+          configMap:
+            name: yc-node-agent
+        {{- if $shared.needsDBus }}
+        # On a host with no bus the agent must still start, to say what its gate waits for.
+        - name: dbus
+          hostPath:
+            path: /run/dbus
+            type: DirectoryOrCreate
+        {{- end }}
+        {{- with $agent.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+{{- end }}

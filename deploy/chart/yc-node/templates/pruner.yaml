@@ -1,0 +1,116 @@
+{{- if .Values.pruner.enabled }}
+{{- $pruner := .Values.pruner }}
+{{- $shared := dict "root" . "program" $pruner -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: yc-node-pruner
+  namespace: {{ .Release.Namespace }}
+  labels:
+    {{- include "yc-node.labels" "pruner" | nindent 4 }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: yc-node-pruner
+  namespace: {{ .Release.Namespace }}
+  labels:
+    {{- include "yc-node.labels" "pruner" | nindent 4 }}
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels:
+      {{- include "yc-node.labels" "pruner" | nindent 6 }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: yc-node-pruner
+  namespace: {{ .Release.Namespace }}
+  labels:
+    {{- include "yc-node.labels" "pruner" | nindent 4 }}
+spec:
+  replicas: {{ $pruner.replicas }}
+  selector:
+    matchLabels:
+      {{- include "yc-node.labels" "pruner" | nindent 6 }}
+  # The host port keeps replicas on separate nodes, so a new pod may need an old one's place.
+  strategy:
+    type: RollingUpdate
+    rollingUpdate:
+      maxSurge: 0
+      maxUnavailable: 1
+  template:
+    metadata:
+      labels:
+        {{- include "yc-node.labels" "pruner" | nindent 8 }}
+      {{- with $pruner.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: yc-node-pruner
+      {{- include "yc-node.pod" $pruner | nindent 6 }}
+      topologySpreadConstraints:
+        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+        - topologyKey: {{ . }}
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "yc-node.labels" "pruner" | nindent 14 }}
+        {{- end }}
+      containers:
+        - name: pruner
+          {{- include "yc-node.container" $shared | nindent 10 }}
+          args:
+            {{- include "yc-node.args" $shared | nindent 12 }}
+            {{- with $pruner.folderIDs }}
+            - {{ printf "--folder-id=%s" (join "," .) | quote }}
+            {{- end }}
+            {{- if $pruner.existingSecret }}
+            - --credentials-dir=/etc/yc-node/credentials
+            {{- end }}
+            {{- with $pruner.extraArgs }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          env:
+            - name: POD_NAMESPACE
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.namespace
+            {{- with $pruner.existingSecret }}
+            - name: YANDEX_CLOUD_FOLDER_ID
+              valueFrom:
+                secretKeyRef:
+                  name: {{ quote . }}
+                  key: folder-id
+                  optional: true
+            {{- end }}
+            {{- with $pruner.extraEnv }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          {{- if or $pruner.existingSecret $pruner.extraVolumeMounts }}
+          volumeMounts:
+            {{- if $pruner.existingSecret }}
+            - name: credentials
+              mountPath: /etc/yc-node/credentials
+              readOnly: true
+            {{- end }}
+            {{- with $pruner.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          {{- end }}
+      {{- if or $pruner.existingSecret $pruner.extraVolumes }}
+      volumes:
+        {{- with $pruner.existingSecret }}
+        - name: credentials
+          secret:
+            secretName: {{ quote . }}
+            defaultMode: 0440
+        {{- end }}
+        {{- with $pruner.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+      {{- end }}
+{{- end }}

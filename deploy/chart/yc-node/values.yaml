@@ -1,0 +1,114 @@
+# docs/chart.md explains each value.
+
+# The API server's own address, as a URL or host:port. Without it the pods use
+# the Service IP, which a new node may be unable to reach.
+apiServer: ""
+
+# Further label, annotation and taint keys that an agent may set and remove.
+# An entry that ends in "/" is a prefix. The keys of agent.config need no entry.
+allowedKeys: []
+
+policy:
+  # Confines each agent to its own Node. Needs Kubernetes 1.30.
+  enabled: true
+
+rbac:
+  create: true
+  # Gives the pruner's rights to the user yc-node-pruner, for a pruner under systemd.
+  prunerUser: false
+
+agent:
+  enabled: true
+  image:
+    repository: yc-node-agent
+    # Empty means the chart's appVersion.
+    tag: ""
+    pullPolicy: IfNotPresent
+  imagePullSecrets: []
+  # The agent's config file: labels, annotations, taints, bootTaints and gates.
+  config: {}
+  # A port of the host.
+  port: 9791
+  priorityClassName: system-node-critical
+  resources:
+    requests:
+      cpu: 5m
+      memory: 20Mi
+  nodeSelector:
+    kubernetes.io/os: linux
+  # Label the machines that are not Yandex VMs with yc-node/exclude.
+  affinity:
+    nodeAffinity:
+      requiredDuringSchedulingIgnoredDuringExecution:
+        nodeSelectorTerms:
+          - matchExpressions:
+              - key: yc-node/exclude
+                operator: DoesNotExist
+  tolerations:
+    - operator: Exists
+  podAnnotations: {}
+  extraArgs: []
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
+
+pruner:
+  enabled: true
+  # Each replica needs a node of its own.
+  replicas: 2
+  image:
+    repository: yc-node-pruner
+    # Empty means the chart's appVersion.
+    tag: ""
+    pullPolicy: IfNotPresent
+  imagePullSecrets: []
+  # A Secret with the key service-account-json or access-token, and optionally
+  # folder-id. Empty means the service account of the VM.
+  existingSecret: ""
+  # Empty means the Secret's folder-id, else the VM's own folder.
+  folderIDs: []
+  # A port of the host.
+  port: 9792
+  priorityClassName: system-cluster-critical
+  resources:
+    requests:
+      cpu: 10m
+      memory: 64Mi
+  nodeSelector:
+    kubernetes.io/os: linux
+  # The pruner's token can change and delete every Node, so it stays off the workers.
+  affinity:
+    nodeAffinity:
+      requiredDuringSchedulingIgnoredDuringExecution:
+        nodeSelectorTerms:
+          - matchExpressions:
+              - key: node-role.kubernetes.io/control-plane
+                operator: Exists
+  # Enough to start on a cluster that is not initialised, and still leave a dead node.
+  tolerations:
+    - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
+    - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists, effect: NoSchedule}
+    - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoSchedule}
+    - {key: node.kubernetes.io/network-unavailable, operator: Exists, effect: NoSchedule}
+    - {key: CriticalAddonsOnly, operator: Exists}
+  podAnnotations: {}
+  extraArgs: []
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
+
+monitoring:
+  podMonitors:
+    # Also moves both listeners from loopback to every address of the host.
+    enabled: false
+    interval: 30s
+    labels: {}
+  rules:
+    enabled: false
+    labels: {}
+    # Where your copy of the troubleshooting page is served.
+    runbookURL: docs/troubleshooting.md
+  dashboard:
+    enabled: false
+    labels:
+      grafana_dashboard: "1"
