@@ -1,0 +1,57 @@
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.DEFAULT_GOAL := help
+
+VERSION ?= $(or $(shell git describe --tags --always --dirty 2>/dev/null),dev)
+# Empty means the default in hack/tool.sh.
+export K8S_VERSION ?=
+# How many test packages, each with a control plane of its own, run side by side.
+SUITES_AT_ONCE ?= 4
+
+GO_BUILD := CGO_ENABLED=0 go build -trimpath
+# The modules under test/tools hold no code of ours.
+MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod test/go.mod test/bench/go.mod))
+TOOL_MODULES := $(patsubst %/go.mod,%,$(wildcard test/tools/*/go.mod))
+
+.PHONY: help
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z][a-z0-9-]*:.*## / { printf "  %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+.PHONY: build
+build: ## Build bin/yc-node-agent and bin/yc-node-pruner
+	$(GO_BUILD) -ldflags "-s -w -X main.version=$(VERSION)" -o bin/yc-node-agent ./agent
+	$(GO_BUILD) -ldflags "-s -w -X main.version=$(VERSION)" -o bin/yc-node-pruner ./pruner
+
+.PHONY: demo
+demo: build ## Show both programs at work on a local control plane (KEEP=1 leaves it up)
+	cd test && $(GO_BUILD) -o ../.tools/demo ./demo
+	@exec .tools/demo $(if $(filter-out 0,$(KEEP)),-keep)
+
+.PHONY: test
+test: test-unit test-suites ## Run every test (K8S_VERSION=1.30.3 for another Kubernetes)
+
+.PHONY: test-unit
+test-unit: ## Run the unit tests
+	go test -race -count=1 ./...
+
+# The tools come first, because go test would hide the progress of an install.
+.PHONY: test-suites
+test-suites: ## Run the built programs against a real API server (SUITE=agent for one suite)
+	@for tool in etcd kube-apiserver yc-node-agent yc-node-pruner; do hack/tool.sh $$tool >/dev/null; done
+	go -C test test -race -count=1 -timeout 30m -p $(SUITES_AT_ONCE) $(if $(SUITE),./suite/$(SUITE),./...)
+
+.PHONY: lint
+lint: ## Run golangci-lint, which checks formatting too
+	linter=$$(hack/tool.sh golangci-lint); \
+	for module in $(MODULES); do (cd $$module && "$$linter" run --allow-parallel-runners ./...); done
+
+# With -race, vet reuses the packages that the tests compiled.
+.PHONY: vet
+vet: ## Run go vet
+	for module in $(MODULES); do go -C $$module vet -race ./...; done
+
+.PHONY: verify-modules
+verify-modules: ## Check that every go.mod is tidy
+	for module in $(MODULES) $(TOOL_MODULES); do go -C $$module mod tidy -diff; done
+
+-include deploy/deploy.mk systemd/packages.mk images.mk test/bench/bench.mk

@@ -1,0 +1,196 @@
+#!/usr/bin/env bash
+# Prints the absolute path of a development tool, installing it into .tools/
+# first if need be. Needs no root, and may run from several processes at once.
+#
+#   hack/tool.sh NAME
+#
+# K8S_VERSION chooses the Kubernetes programs. KUBEBUILDER_ASSETS names a folder
+# that already holds them, and etcd.
+set -euo pipefail
+
+name=${1:?usage: hack/tool.sh NAME}
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+tools=$root/.tools
+k8s_version=${K8S_VERSION:-1.34.3}
+
+# Only the answer goes to stdout, whatever an installer prints.
+exec 3>&1 1>&2
+
+have() { command -v "$1" >/dev/null; }
+say() { echo "tool.sh: $*"; }
+fail() { say "cannot provide $name: $*" && exit 1; }
+
+# offer PATH ends the script with that answer, if it is a program.
+offer() {
+	if [[ -f $1 && -x $1 ]]; then
+		realpath --no-symlinks "$1" >&3
+		exit 0
+	fi
+}
+
+offer_on_path() { offer "$(command -v "$name" || true)"; }
+
+offer_assets() {
+	if [[ -n ${KUBEBUILDER_ASSETS:-} ]]; then
+		offer "$KUBEBUILDER_ASSETS/$name"
+	fi
+}
+
+lock() {
+	mkdir -p "$tools/locks"
+	exec 4>"$tools/locks/$1"
+	flock 4
+}
+
+# install_once FOLDER COMMAND... has COMMAND fill .tools/FOLDER, which it gets
+# as its first argument. An install that was interrupted starts again.
+install_once() {
+	local dir=$tools/$1
+	lock "$1"
+	if [[ ! -e $dir/.installed ]]; then
+		rm -rf "$dir"
+		"$2" "$dir" "${@:3}" || return
+		touch "$dir/.installed"
+	fi
+}
+
+conda_create() {
+	have micromamba || return
+	say "installing ${*:2} from conda-forge"
+	micromamba create --yes --quiet --prefix "$1" --override-channels -c conda-forge "${@:2}"
+}
+
+# offer_conda FOLDER PACKAGE...
+offer_conda() {
+	if install_once "$1" conda_create "${@:2}"; then
+		offer "$tools/$1/bin/$name"
+	fi
+}
+
+debian_unpack() {
+	have apt-get || return
+	say "unpacking Debian's package $2"
+	mkdir -p "$1" &&
+		(cd "$1" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$2" && dpkg -x ./*.deb . && rm ./*.deb)
+}
+
+# offer_debian PACKAGE unpacks it without installing it, so no service starts.
+offer_debian() {
+	if install_once "debian-$1" debian_unpack "$1"; then
+		offer "$tools/debian-$1/usr/bin/$name"
+	fi
+}
+
+go_build_tool() {
+	say "building $name from test/tools/$name; this takes a minute or two, once"
+	CGO_ENABLED=0 go -C "$root/test/tools/$name" build -trimpath -o "$1/$name" tool
+}
+
+# offer_go_module builds the one tool of the module test/tools/NAME, again
+# whenever that module changes.
+offer_go_module() {
+	local folder
+	folder=$name-$(cksum <"$root/test/tools/$name/go.mod" | cut -d' ' -f1)
+	install_once "$folder" go_build_tool || fail "its module did not build"
+	offer "$tools/$folder/$name"
+}
+
+go_install() {
+	say "building $2; this takes a few minutes, once"
+	GOBIN=$1 CGO_ENABLED=0 go install -trimpath "$2"
+}
+
+# offer_go_release PACKAGE VERSION
+offer_go_release() {
+	if install_once "$name-$2-go" go_install "$1@$2"; then
+		offer "$tools/$name-$2-go/$name"
+	fi
+}
+
+envtest_download() {
+	local setup assets
+	setup=$("$root/hack/tool.sh" setup-envtest) || return
+	say "downloading Kubernetes ${k8s_version%.*} with setup-envtest"
+	# It has only some patch releases of each minor version.
+	assets=$("$setup" use "${k8s_version%.*}.x" --bin-dir "$1" -p path) || return
+	# It leaves the folder read-only, which would stop rm -r.
+	chmod -R u+w "$1" && ln -s "$assets" "$1/bin"
+}
+
+offer_envtest() {
+	if install_once "envtest-$k8s_version" envtest_download; then
+		offer "$tools/envtest-$k8s_version/bin/$name"
+	fi
+}
+
+# offer_race_build builds the product's own program from the work tree.
+offer_race_build() {
+	local built=$tools/race/build/$name
+	lock "$name"
+	go -C "$root" build -race -ldflags "-X main.version=test" -o "$built" "./${name#yc-node-}"
+	# The link changes in one step, so a suite that is running never starts half a file.
+	[[ $built -ef $tools/race/$name ]] || ln -f "$built" "$tools/race/$name"
+	offer "$tools/race/$name"
+}
+
+case $name in
+yc-node-agent | yc-node-pruner)
+	offer_race_build
+	;;
+etcd)
+	# Not from the PATH: distributions ship 3.4, which breaks kube-apiserver's watches.
+	offer_assets
+	offer_go_module
+	;;
+kube-apiserver | kube-controller-manager | kubectl)
+	offer_assets
+	offer_conda "kubernetes-$k8s_version" "kubernetes-server=$k8s_version" "kubernetes-client=$k8s_version"
+	if [[ $name == kube-controller-manager ]]; then
+		offer_on_path
+	else
+		offer_envtest
+	fi
+	fail "put $name $k8s_version in a folder and name it in KUBEBUILDER_ASSETS, or install micromamba (conda-forge's kubernetes-server and kubernetes-client are then fetched for you)"
+	;;
+helm)
+	offer_conda helm-4.2 kubernetes-helm=4.2
+	offer_on_path
+	offer_go_release helm.sh/helm/v4/cmd/helm v4.2.0
+	fail "install Helm 3.15 or later (conda-forge: kubernetes-helm)"
+	;;
+golangci-lint)
+	offer_conda golangci-lint-2.12 golangci-lint=2.12
+	offer_on_path
+	offer_go_release github.com/golangci/golangci-lint/v2/cmd/golangci-lint v2.12.2
+	fail "install golangci-lint 2.12 (conda-forge: golangci-lint)"
+	;;
+tofu)
+	offer_conda opentofu-1.11 opentofu=1.11
+	offer_on_path
+	fail "install OpenTofu 1.11 (conda-forge: opentofu)"
+	;;
+promtool)
+	offer_on_path
+	# Debian 13 moved it to a package of its own.
+	if apt-cache show promtool &>/dev/null; then
+		offer_debian promtool
+	else
+		offer_debian prometheus
+	fi
+	fail "run apt-get update, or install the package promtool (Debian 12: prometheus)"
+	;;
+dbus-daemon)
+	offer_on_path
+	offer_conda dbus dbus
+	fail "install the package dbus-daemon"
+	;;
+systemd-analyze)
+	offer_on_path
+	fail "install the package systemd"
+	;;
+*)
+	[[ -f $root/test/tools/$name/go.mod ]] || fail "it is neither named in hack/tool.sh nor a module in test/tools/"
+	offer_go_module
+	;;
+esac
+fail "its build left no program"
