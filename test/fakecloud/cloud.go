@@ -1,0 +1,143 @@
+// Package fakecloud is a Yandex Cloud on loopback: one model of VMs behind a
+// metadata server for each VM and one gRPC server that the real SDK talks to.
+//
+// It counts calls and injects faults. It shares no code with the product, so
+// that a wrong assumption on one side shows up on the other.
+package fakecloud
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	computepb "github.com/yandex-cloud/go-genproto/yandex/cloud/compute/v1"
+	endpointpb "github.com/yandex-cloud/go-genproto/yandex/cloud/endpoint"
+	iampb "github.com/yandex-cloud/go-genproto/yandex/cloud/iam/v1"
+	"google.golang.org/grpc"
+)
+
+// What a VM gets unless its Spec says otherwise.
+const (
+	DefaultFolder   = "b1g0example000folder"
+	DefaultZone     = "ru-central1-a"
+	DefaultSubnet   = "e9b0example000subnet"
+	DefaultPlatform = "standard-v3"
+)
+
+// DefaultAccount is a service account that may read DefaultFolder from the start.
+const DefaultAccount = "aje0example00account"
+
+// A Method is a call of the gRPC API.
+type Method string
+
+// The methods that the cloud serves.
+const (
+	List        Method = computepb.InstanceService_List_FullMethodName
+	Get         Method = computepb.InstanceService_Get_FullMethodName
+	CreateToken Method = iampb.IamTokenService_Create_FullMethodName
+	Discover    Method = endpointpb.ApiEndpointService_List_FullMethodName
+)
+
+// Options choose how the gRPC API is reached.
+type Options struct {
+	// TLS serves it as the real cloud does, to clients that trust CACertificate.
+	TLS bool
+}
+
+// Cloud is the model and its gRPC server. It is safe for concurrent use.
+type Cloud struct {
+	listener *gate
+	server   *grpc.Server
+	caPEM    []byte
+	iam      *iam
+
+	mu      sync.Mutex
+	vms     map[string]*VM // deleted ones too, whose metadata servers Close must stop
+	calls   map[Method]int
+	latency time.Duration
+	faults  Faults
+	hooks   Hooks
+	changed broadcast // of faults
+}
+
+// Start serves an empty cloud.
+func Start(options Options) (*Cloud, error) {
+	c := &Cloud{iam: newIAM(), vms: map[string]*VM{}, calls: map[Method]int{}}
+	c.Grant(DefaultAccount, DefaultFolder)
+
+	serverOptions := []grpc.ServerOption{grpc.UnaryInterceptor(c.intercept)}
+	if options.TLS {
+		credentials, caPEM, err := selfSignedCredentials()
+		if err != nil {
+			return nil, fmt.Errorf("making the cloud's certificate: %w", err)
+		}
+		c.caPEM = caPEM
+		serverOptions = append(serverOptions, grpc.Creds(credentials))
+	}
+	var err error
+	if c.listener, err = listen(); err != nil {
+		return nil, err
+	}
+	c.server = grpc.NewServer(serverOptions...)
+	computepb.RegisterInstanceServiceServer(c.server, instanceService{cloud: c})
+	iampb.RegisterIamTokenServiceServer(c.server, tokenService{iam: c.iam})
+	endpointpb.RegisterApiEndpointServiceServer(c.server, discoveryService{address: c.Endpoint()})
+	go c.server.Serve(c.listener) //nolint:errcheck // It returns when Close stops it.
+	return c, nil
+}
+
+// Close stops the gRPC server and every metadata server.
+func (c *Cloud) Close() {
+	c.server.Stop()
+	c.mu.Lock()
+	vms := slices.Collect(maps.Values(c.vms))
+	c.mu.Unlock()
+	for _, vm := range vms {
+		vm.stopMetadata()
+	}
+}
+
+// Endpoint is the host and port of every gRPC service.
+func (c *Cloud) Endpoint() string { return c.listener.Addr().String() }
+
+// CACertificate is the PEM certificate to trust, or nil without Options.TLS.
+func (c *Cloud) CACertificate() []byte { return c.caPEM }
+
+// Calls counts the calls that have reached these methods, refused ones
+// included. With no method it counts all.
+func (c *Cloud) Calls(methods ...Method) int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	total := 0
+	for method, count := range c.calls {
+		if len(methods) == 0 || slices.Contains(methods, method) {
+			total += count
+		}
+	}
+	return total
+}
+
+// SetLatency delays every gRPC call.
+func (c *Cloud) SetLatency(latency time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.latency = latency
+}
+
+func (c *Cloud) intercept(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+	c.mu.Lock()
+	c.calls[Method(info.FullMethod)]++
+	latency := c.latency
+	c.mu.Unlock()
+
+	if err := sleep(ctx, latency); err != nil {
+		return nil, err
+	}
+	if err := c.waitOutHang(ctx); err != nil {
+		return nil, err
+	}
+	return handle(ctx, request)
+}

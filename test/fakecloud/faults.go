@@ -1,0 +1,101 @@
+package fakecloud
+
+import (
+	"context"
+)
+
+// Faults are what is wrong with the gRPC API. The zero value is a healthy cloud.
+type Faults struct {
+	Down bool // connections are reset, open ones too
+	Hang bool // calls wait until the fault is lifted or their deadline passes
+
+	// Folder confines the faults below to listings of that folder, and to
+	// lookups of VMs that are or were in it.
+	Folder string
+
+	Deny           bool     // List and Get answer PermissionDenied
+	Blind          bool     // listings are empty and every Get answers NotFound
+	FailPage       int      // this page of each listing, counted from 1, answers Unavailable
+	FailLookups    bool     // Get answers Unavailable
+	HiddenFromList []string // IDs
+	HiddenFromGet  []string // IDs
+	PageSize       int      // pages are no longer than this, whatever was asked for
+	LoopPages      bool     // the last page leads back to the first
+}
+
+// in returns the faults that apply to a folder.
+func (f Faults) in(folder string) Faults {
+	if f.Folder != "" && f.Folder != folder {
+		return Faults{}
+	}
+	return f
+}
+
+// SetFaults replaces the faults.
+func (c *Cloud) SetFaults(faults Faults) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.faults = faults
+	c.listener.setDown(faults.Down)
+	c.changed.notify()
+}
+
+func (c *Cloud) waitOutHang(ctx context.Context) error {
+	for {
+		c.mu.Lock()
+		hang, changed := c.faults.Hang, c.changed.next()
+		c.mu.Unlock()
+		if !hang {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// Call describes a List or Get to a hook.
+type Call struct {
+	Method     Method
+	Folder     string // List
+	Filter     string // List
+	Page       int    // List, from 1
+	InstanceID string // Get
+}
+
+// A Hook runs inside a call, on the server's goroutine, and may block or change
+// the cloud. An error, best made with status.Error, becomes the call's answer.
+type Hook func(ctx context.Context, call Call) error
+
+// Hooks let a test act at an exact point of a List or Get.
+type Hooks struct {
+	Before Hook // before the token is checked and the model is read
+	After  Hook // once the answer is settled, before it is sent
+}
+
+// SetHooks replaces the hooks.
+func (c *Cloud) SetHooks(hooks Hooks) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.hooks = hooks
+}
+
+func withHooks[Reply any](ctx context.Context, c *Cloud, call Call, answer func() (*Reply, error)) (*Reply, error) {
+	c.mu.Lock()
+	hooks := c.hooks
+	c.mu.Unlock()
+	if hooks.Before != nil {
+		if err := hooks.Before(ctx, call); err != nil {
+			return nil, err
+		}
+	}
+	reply, err := answer()
+	if hooks.After != nil {
+		if err := hooks.After(ctx, call); err != nil {
+			return nil, err
+		}
+	}
+	return reply, err
+}
