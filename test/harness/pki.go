@@ -1,0 +1,72 @@
+package harness
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"fmt"
+	"net"
+	"time"
+)
+
+type keyPair struct {
+	certificate     *x509.Certificate
+	key             *ecdsa.PrivateKey
+	certPEM, keyPEM []byte
+}
+
+func newAuthority() (keyPair, error) {
+	return newKeyPair(nil, &x509.Certificate{
+		Subject:               pkix.Name{CommonName: "yc-node test CA"},
+		IsCA:                  true,
+		BasicConstraintsValid: true,
+		KeyUsage:              x509.KeyUsageCertSign,
+	})
+}
+
+func (ca *keyPair) issueServer() (keyPair, error) {
+	return newKeyPair(ca, &x509.Certificate{
+		Subject:     pkix.Name{CommonName: "localhost"},
+		DNSNames:    []string{"localhost"},
+		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+	})
+}
+
+func (ca *keyPair) issueClient(user string, groups []string) (keyPair, error) {
+	return newKeyPair(ca, &x509.Certificate{
+		Subject:     pkix.Name{CommonName: user, Organization: groups},
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+	})
+}
+
+// newKeyPair signs the template with the issuer, or with the new key if there is none.
+func newKeyPair(issuer *keyPair, template *x509.Certificate) (keyPair, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return keyPair{}, fmt.Errorf("generating a key: %w", err)
+	}
+	keyDER, err := x509.MarshalECPrivateKey(key)
+	if err != nil {
+		return keyPair{}, fmt.Errorf("encoding a key: %w", err)
+	}
+	if issuer == nil {
+		issuer = &keyPair{certificate: template, key: key}
+	}
+	template.NotBefore, template.NotAfter = time.Now().Add(-time.Hour), time.Now().AddDate(10, 0, 0)
+	template.KeyUsage |= x509.KeyUsageDigitalSignature
+	der, err := x509.CreateCertificate(rand.Reader, template, issuer.certificate, &key.PublicKey, issuer.key)
+	if err != nil {
+		return keyPair{}, fmt.Errorf("signing a certificate for %s: %w", template.Subject, err)
+	}
+	certificate, err := x509.ParseCertificate(der)
+	return keyPair{
+		certificate: certificate,
+		key:         key,
+		certPEM:     pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}),
+		keyPEM:      pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: keyDER}),
+	}, err
+}
