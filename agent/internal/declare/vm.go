@@ -1,0 +1,68 @@
+package declare
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/yc-node/yc-node/internal/textfile"
+	"github.com/yc-node/yc-node/pkg/metadata"
+)
+
+// VMLabels returns the chosen labels of a VM as Node labels under a prefix.
+func VMLabels(vm metadata.Instance, chosen []string, prefix string) []Entry {
+	if len(chosen) > 0 && vm.FolderID == "" {
+		return []Entry{{Source: "the VM's labels", Fault: "the metadata reply has no vendor part, which holds them"}}
+	}
+	var entries []Entry
+	for _, key := range chosen {
+		if value, ok := vm.Labels[key]; ok {
+			entries = append(entries, label(prefix+key, value, "VM label "+key))
+		}
+	}
+	return entries
+}
+
+// LabelList reads a=b,c=d, as the kubelet's --node-labels spells it.
+func LabelList(list string) []Entry {
+	const source = "metadata key k8s-node-labels"
+	return parseList(list, source, "=", func(text string) Entry {
+		key, value, ok := strings.Cut(text, "=")
+		if key = strings.TrimSpace(key); !ok || key == "" {
+			return Entry{Key: text, Source: source, Fault: "want key=value"}
+		}
+		return label(key, strings.TrimSpace(value), source)
+	})
+}
+
+// TaintList reads key=value:Effect,key:Effect, as --register-with-taints spells it.
+func TaintList(list string) []Entry {
+	const source = "metadata key k8s-node-taints"
+	return parseList(list, source, ":", func(text string) Entry {
+		pair, effect, ok := strings.Cut(text, ":")
+		key, value, _ := strings.Cut(pair, "=")
+		if key = strings.TrimSpace(key); !ok || key == "" {
+			return Entry{Key: text, Source: source, Fault: "want key=value:Effect or key:Effect"}
+		}
+		return taint(key, strings.TrimSpace(value), strings.TrimSpace(effect), source)
+	})
+}
+
+// parseList parts entries at commas and newlines. Spaces part them too, but only
+// where every word has the mark of a whole entry: "a=b c" must not read as a=b.
+func parseList(list, source, mark string, parse func(string) Entry) []Entry {
+	var entries []Entry
+	for piece := range strings.FieldsFuncSeq(textfile.Trim(list), func(r rune) bool { return r == ',' || r == '\n' || r == '\r' }) {
+		words := strings.Fields(piece)
+		if slices.ContainsFunc(words, func(word string) bool { return strings.Index(word, mark) < 1 }) {
+			words = []string{strings.TrimSpace(piece)}
+		}
+		if len(entries)+len(words) > MaxEntries {
+			return []Entry{{Source: source, Fault: fmt.Sprintf("it has over %d entries", MaxEntries)}}
+		}
+		for _, word := range words {
+			entries = append(entries, parse(word))
+		}
+	}
+	return entries
+}

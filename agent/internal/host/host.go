@@ -1,0 +1,58 @@
+// Package host reads the machine that the agent runs on.
+package host
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/yc-node/yc-node/agent/internal/plan"
+	"github.com/yc-node/yc-node/internal/textfile"
+)
+
+// BootID returns the text that differs from one boot to the next.
+func BootID(path string) (string, error) {
+	text, err := textfile.Read(path)
+	if err != nil {
+		return "", err
+	}
+	if text = textfile.Trim(text); text == "" || len(text) > 128 {
+		return "", fmt.Errorf("%s holds no boot ID: want 1 to 128 characters", path)
+	}
+	return text, nil
+}
+
+// Observer reads what a decision needs, and follows it for as long as it is
+// needed. So an agent with nothing to wait for holds no socket to the host.
+type Observer struct {
+	links linkFollower
+	units unitFollower
+}
+
+// NewObserver returns an Observer that calls wake, from any goroutine, when what
+// it last read may have changed.
+func NewObserver(wake func()) *Observer {
+	return &Observer{linkFollower{wake: wake}, unitFollower{wake: wake}}
+}
+
+// Observe reads the parts of the host that are needed, and lets go of the rest.
+func (o *Observer) Observe(ctx context.Context, needs plan.Needs) plan.Host {
+	var host plan.Host
+	var err error
+	if !needs.Links {
+		o.links.stop()
+	} else if host.Links, err = o.links.read(); err != nil {
+		host.LinksFault = err.Error()
+	}
+	if len(needs.Units) == 0 {
+		o.units.stop()
+	} else if host.ActiveUnits, err = o.units.read(ctx, needs.Units); err != nil {
+		host.UnitsFault = err.Error()
+	}
+	return host
+}
+
+// Close lets go of everything.
+func (o *Observer) Close() {
+	o.links.stop()
+	o.units.stop()
+}

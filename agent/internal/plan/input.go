@@ -1,0 +1,70 @@
+// Package plan is the agent's decision: from what has been observed, the changes
+// that its Node needs, each with its source. It does no I/O.
+package plan
+
+import (
+	"net/netip"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/yc-node/yc-node/agent/internal/declare"
+	"github.com/yc-node/yc-node/pkg/metadata"
+)
+
+// Input is everything that a decision rests on.
+type Input struct {
+	Node     *corev1.Node
+	VM       metadata.Instance
+	Config   declare.Config
+	Settings Settings
+	Host     Host
+	// Now stamps conditions. It decides nothing.
+	Now time.Time
+
+	// Refused are changes that the API server turned down, with its words.
+	Refused map[ChangeID]string
+	// Held are changes to leave out for now, as they keep being undone.
+	Held map[ChangeID]bool
+}
+
+// Settings is what the flags and the machine fix for the agent's lifetime.
+type Settings struct {
+	InternalSubnets, ExternalSubnets Subnets
+	AllowedKeys                      declare.AllowedKeys
+	VMLabels                         []string
+	VMLabelPrefix                    string
+	BootID                           string
+}
+
+// Host is the part of the machine's state that Needs asked for.
+type Host struct {
+	Links []Link
+	// ActiveUnits holds the gates' units that are active.
+	ActiveUnits map[string]bool
+	// LinksFault and UnitsFault say why that part could not be read.
+	LinksFault, UnitsFault string
+}
+
+// Link is one of the host's network interfaces.
+type Link struct {
+	MAC       string
+	Up        bool
+	Addresses []netip.Addr
+}
+
+// Needs is what must be read from the host for a decision.
+type Needs struct {
+	Links bool
+	Units []string
+}
+
+// Needs returns what Host must hold. For most Nodes, most of the time, nothing.
+func (in Input) Needs() Needs {
+	needs := Needs{Links: nodeIPNeedsHost(in)}
+	if gatesMayHold(in) {
+		needs.Links = needs.Links || in.Config.Gates.NICs
+		needs.Units = in.Config.Gates.Units
+	}
+	return needs
+}

@@ -1,0 +1,167 @@
+package plan
+
+import (
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/yc-node/yc-node/agent/internal/record"
+	"github.com/yc-node/yc-node/internal/reason"
+	"github.com/yc-node/yc-node/pkg/keys"
+	"github.com/yc-node/yc-node/pkg/metadata"
+	"github.com/yc-node/yc-node/pkg/providerid"
+)
+
+const fromMetadata = "metadata"
+
+// Decide returns what must change for a Node to match its VM. The rules' numbers
+// are those of docs/how-it-works.md. Rule 7, that doubt writes nothing, is kept
+// by the caller: without a whole metadata reply there is no Input.
+func Decide(in Input) Plan {
+	d := &draft{in: in, Plan: Plan{Want: in.Node.DeepCopy()}}
+
+	if !d.nodeIsOurs() {
+		return d.Plan
+	}
+	// Rule 1: a new Node gets nothing before its addresses.
+	if !d.addresses() && Uninitialized(in.Node) {
+		return d.Plan
+	}
+	d.identity()
+	d.topology()
+	d.declarations()
+	d.maintenance()
+	d.initialize()
+	return d.Plan
+}
+
+// nodeIsOurs is rule 2: a Node that names another VM is left as it is.
+func (d *draft) nodeIsOurs() bool {
+	node, vm := d.in.Node, d.in.VM
+	if node.Spec.ProviderID == "" {
+		return true
+	}
+	id, err := providerid.Parse(node.Spec.ProviderID)
+	if err == nil && !id.ByName() && id.InstanceID == vm.ID {
+		return true
+	}
+	// The recorded ID lets a VM keep its Node when it is renamed or moved.
+	if err == nil && id.ByName() &&
+		(id == providerid.ID{Folder: vm.FolderID, Zone: vm.Zone, Name: vm.Name} || node.Annotations[keys.AnnotationInstanceID] == vm.ID) {
+		return true
+	}
+	d.warn(reason.ProviderIDMismatch,
+		"The Node has the providerID %.200q, but this VM is %s, so the agent leaves the Node unchanged. A providerID cannot be edited. "+
+			"If this VM took over the name of an older one, run `kubectl delete node %s` and restart the kubelet. Otherwise check --node-name.",
+		node.Spec.ProviderID, providerid.ID{InstanceID: vm.ID}, node.Name)
+	return false
+}
+
+// identity is the rest of rule 2. It does not wait for the uninitialized taint.
+func (d *draft) identity() {
+	ours := providerid.ID{InstanceID: d.in.VM.ID}.String()
+	switch d.Want.Spec.ProviderID {
+	case ours:
+	case "":
+		if d.admit(set(ProviderID, "", ours, fromMetadata)) {
+			d.Want.Spec.ProviderID = ours
+		} else {
+			d.incomplete = true
+		}
+	default:
+		d.require(set(Annotation, keys.AnnotationInstanceID, d.in.VM.ID, fromMetadata))
+	}
+}
+
+// topology is rule 3.
+func (d *draft) topology() {
+	vm := d.in.VM
+	d.require(set(Label, keys.LabelZone, vm.Zone, fromMetadata))
+	d.require(set(Label, keys.LabelRegion, vm.Region(), fromMetadata))
+	d.require(set(Label, keys.LabelZoneBeta, vm.Zone, fromMetadata))
+	d.require(set(Label, keys.LabelRegionBeta, vm.Region(), fromMetadata))
+	if vm.FolderID != "" {
+		d.require(set(Annotation, keys.AnnotationFolderID, vm.FolderID, fromMetadata))
+	}
+}
+
+// addresses is rules 4 and 5. It reports whether the right addresses are known.
+func (d *draft) addresses() bool {
+	want, source, fault := wantedAddresses(d.in)
+	if fault != nil {
+		d.warn(fault.Reason, "%s%s", fault.Message, d.holdNote())
+		return false
+	}
+	change := set(Addresses, "", spellAddresses(want), source)
+	if change.Was = spellAddresses(d.Want.Status.Addresses); change.Was == change.Value {
+		return true
+	}
+	if d.admit(change) {
+		d.Want.Status.Addresses = want
+	} else {
+		d.incomplete = true
+	}
+	return true
+}
+
+// declarations applies what the operator declared, and records what we put there.
+func (d *draft) declarations() {
+	was, err := record.Parse(d.in.Node.Annotations[keys.AnnotationManaged])
+	if err != nil {
+		d.warn(reason.RecordUnreadable,
+			"The annotation %s cannot be read: %v. Until it can, the agent removes nothing that is no longer declared. "+
+				"Upgrade the agent, or start afresh with `kubectl annotate node %s %[1]s-`.", keys.AnnotationManaged, err, d.Want.Name)
+	}
+	declared := d.declared()
+	now := record.Record{
+		Labels:      d.converge(Label, declared.labels, was.Labels),
+		Annotations: d.converge(Annotation, declared.annotations, was.Annotations),
+		Taints:      d.converge(Taint, declared.taints, was.Taints),
+	}
+	now.BootID, now.BootTaints = d.bootTaints(was, declared.taints)
+	if err != nil {
+		return
+	}
+	change := set(Annotation, keys.AnnotationManaged, now.String(), "the record of what the agent put on the Node")
+	change.Remove = change.Value == ""
+	// A hold is on one value, so a record of something new is never held back.
+	d.edit(change)
+}
+
+// maintenance shows what the cloud has announced. Only a termination repels pods.
+func (d *draft) maintenance() {
+	const source = "metadata key maintenanceEvent"
+	event := d.in.VM.Maintenance
+	taint := remove(Taint, taintID(keys.TaintMaintenance, corev1.TaintEffectNoSchedule), source)
+	var message string
+	switch event {
+	case metadata.NoMaintenance:
+	case metadata.Termination:
+		taint = set(Taint, taint.Key, "terminate", source)
+		message = "The VM will be stopped for host maintenance (%.64s). New pods are kept off; drain the Node to move the rest."
+	case metadata.Migration:
+		message = "The VM will be moved live to another host (%.64s). Expect a short pause; there is nothing to do."
+	default:
+		message = "The cloud announced maintenance of a kind that this agent does not know (%.64s). Look it up in the cloud's documentation."
+	}
+	if message == "" {
+		d.condition(keys.ConditionMaintenance, false, reason.MaintenanceEnded, "No maintenance is announced.", source)
+	} else {
+		message = fmt.Sprintf(message, event)
+		d.condition(keys.ConditionMaintenance, true, reason.MaintenanceAnnounced, message, source)
+		d.warn(reason.MaintenanceAnnounced, "%s", message)
+	}
+	d.edit(optional(taint))
+}
+
+// initialize ends rule 1: the taint leaves last, and only a complete Node.
+func (d *draft) initialize() {
+	if d.incomplete {
+		return
+	}
+	for _, taint := range d.in.Node.Spec.Taints {
+		if taint.Key == keys.TaintUninitialized {
+			d.edit(remove(Taint, taintID(taint.Key, taint.Effect), "the Node being complete"))
+		}
+	}
+}

@@ -1,0 +1,133 @@
+// Package doctor holds what the two doctor commands share: a list of checks,
+// each failure with its fix.
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/yc-node/yc-node/internal/cli"
+	"github.com/yc-node/yc-node/internal/kube"
+)
+
+// Result is how a check went.
+type Result string
+
+// The results. Only a failure changes the exit status.
+const (
+	OK      Result = "ok"
+	Warning Result = "warning"
+	Failed  Result = "failed"
+	Skipped Result = "skipped"
+)
+
+// Check is one finding.
+type Check struct {
+	Name   string `json:"name"`
+	Result Result `json:"result"`
+	Detail string `json:"detail"`
+	Fix    string `json:"fix,omitempty"`
+}
+
+// Report is a doctor's findings, in order.
+type Report struct {
+	Checks []Check `json:"checks"`
+}
+
+// Pass adds a check that passed.
+func (r *Report) Pass(name, detail string) { r.Checks = append(r.Checks, Check{name, OK, detail, ""}) }
+
+// Warn adds a finding that may need a look.
+func (r *Report) Warn(name, detail, fix string) {
+	r.Checks = append(r.Checks, Check{name, Warning, detail, fix})
+}
+
+// Fail adds a check that failed.
+func (r *Report) Fail(name, detail, fix string) {
+	r.Checks = append(r.Checks, Check{name, Failed, detail, fix})
+}
+
+// Skip adds checks that an earlier failure prevents.
+func (r *Report) Skip(needs string, names ...string) {
+	for _, name := range names {
+		r.Checks = append(r.Checks, Check{name, Skipped, "needs " + needs, ""})
+	}
+}
+
+// Text implements cli.Explanation.
+func (r *Report) Text(page *cli.Page) {
+	for _, check := range r.Checks {
+		page.Row(strings.ToUpper(string(check.Result)), check.Name, check.Detail)
+		if check.Fix != "" {
+			page.Row("", "", "Fix: "+check.Fix)
+		}
+	}
+}
+
+// Status implements cli.Explanation.
+func (r *Report) Status() error {
+	if slices.ContainsFunc(r.Checks, func(c Check) bool { return c.Result == Failed }) {
+		return cli.Trouble
+	}
+	return nil
+}
+
+// Right is something that a program must be allowed to do.
+type Right = authorizationv1.ResourceAttributes
+
+// Rights returns a right for each verb on one resource.
+func Rights(on Right, verbs ...string) []Right {
+	rights := make([]Right, len(verbs))
+	for i, verb := range verbs {
+		rights[i] = on
+		rights[i].Verb = verb
+	}
+	return rights
+}
+
+// Cluster checks that the API server answers and grants the rights. It returns
+// a client, or nil if the server cannot be used.
+func (r *Report) Cluster(ctx context.Context, target kube.Target, rights []Right) *kube.Client {
+	unusable := func(err error, fix string) *kube.Client {
+		r.Fail("api-server", err.Error(), fix)
+		r.Skip("the API server", "rights")
+		return nil
+	}
+	client, err := kube.Connect(target, nil)
+	if err != nil {
+		return unusable(err, "Pass a valid kubeconfig with --kubeconfig.")
+	}
+	var lacking []string
+	for _, right := range rights {
+		allowed, err := client.Allowed(ctx, right)
+		switch {
+		case apierrors.IsUnauthorized(err):
+			return unusable(fmt.Errorf("%s does not accept the credential", client.Server()), "Renew the token or certificate in the kubeconfig.")
+		case err != nil:
+			return unusable(err, "Check the address and the way to it. Before kube-proxy runs, the Service IP does not work: pass --api-server.")
+		case !allowed:
+			lacking = append(lacking, describe(right))
+		}
+	}
+	r.Pass("api-server", client.Server()+" accepts the credential")
+	if len(lacking) > 0 {
+		r.Fail("rights", "may not: "+strings.Join(lacking, ", "), "Install the chart's RBAC, and use an identity that it binds.")
+	} else {
+		r.Pass("rights", fmt.Sprintf("has all %d that it needs", len(rights)))
+	}
+	return client
+}
+
+func describe(right Right) string {
+	text := right.Verb + " " + path.Join(right.Resource, right.Subresource)
+	if right.Namespace != "" {
+		text += " in " + right.Namespace
+	}
+	return text
+}

@@ -1,0 +1,152 @@
+package kube
+
+import (
+	"context"
+	"math"
+	"math/rand/v2"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metainternal "k8s.io/apimachinery/pkg/apis/meta/internalversion"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+)
+
+const (
+	// pageSize bounds how many whole Nodes are in memory at once.
+	pageSize = 100
+	// reconnectSpread spreads out the agents whose watches broke together.
+	reconnectSpread = 5 * time.Second
+)
+
+// NodeSink receives Nodes, each as the T that Keep cut it down to.
+type NodeSink[T runtime.Object] interface {
+	Keep(node *corev1.Node) T
+	// Replace gives all the Nodes that there are.
+	Replace(nodes []T)
+	Put(node T)
+	Remove(node T)
+}
+
+// ListNodes reads all Nodes, a page at a time, and keeps what keep returns.
+func ListNodes[T any](ctx context.Context, c *Client, keep func(*corev1.Node) T) ([]T, error) {
+	nodes, _, err := listNodes(ctx, c, metav1.ListOptions{}, keep)
+	return nodes, err
+}
+
+func listNodes[T any](ctx context.Context, c *Client, options metav1.ListOptions, keep func(*corev1.Node) T) (nodes []T, version string, err error) {
+	options.Limit = pageSize
+	for {
+		page, err := send[corev1.NodeList](ctx, c.nodes(options))
+		if err != nil {
+			return nil, "", err
+		}
+		for i := range page.Items {
+			nodes = append(nodes, keep(&page.Items[i]))
+		}
+		if options.Continue = page.Continue; page.Continue == "" {
+			return nodes, page.ResourceVersion, nil
+		}
+	}
+}
+
+func (c *Client) nodes(options metav1.ListOptions) *rest.Request {
+	return c.core.Get().Resource("nodes").VersionedParams(&options, c.parameters)
+}
+
+// WatchNodes keeps a sink current until ctx ends: with the Node of one name, or
+// with all Nodes if name is empty.
+func WatchNodes[T runtime.Object](ctx context.Context, c *Client, name string, sink NodeSink[T]) {
+	source := &nodeSource[T]{client: c, sink: sink}
+	if name != "" {
+		source.selector = fields.OneTermEqualSelector(metav1.ObjectNameField, name).String()
+	}
+	lister := cache.ToListWatcherWithWatchListSemantics(&cache.ListWatch{
+		ListWithContextFunc: source.list, WatchFuncWithContext: source.watch,
+	}, source)
+	cache.NewReflectorWithOptions(lister, &corev1.Node{}, source, cache.ReflectorOptions{
+		Name:    "nodes",
+		Backoff: &wait.Backoff{Duration: 250 * time.Millisecond, Factor: 2, Jitter: 1, Cap: 5 * time.Second, Steps: math.MaxInt},
+	}).RunWithContext(ctx)
+}
+
+// nodeSource is a Reflector's source and its store.
+type nodeSource[T runtime.Object] struct {
+	client   *Client
+	selector string
+	sink     NodeSink[T]
+	// watchEnds is when the open watch will time out. Zero if there is none.
+	watchEnds time.Time
+}
+
+// IsWatchListSemanticsUnSupported turns streamed lists off, so that there is
+// one way to start on every server version, and it holds one page at a time.
+func (*nodeSource[T]) IsWatchListSemanticsUnSupported() bool { return true }
+
+func (s *nodeSource[T]) list(ctx context.Context, asked metav1.ListOptions) (runtime.Object, error) {
+	s.spreadReconnect(ctx)
+	options := metav1.ListOptions{FieldSelector: s.selector}
+	if s.selector != "" {
+		// With a resourceVersion the server answers from its cache, which suits
+		// thousands of agents. It also ignores the page size, which suits one Node only.
+		options.ResourceVersion = asked.ResourceVersion
+	}
+	nodes, version, err := listNodes(ctx, s.client, options, func(node *corev1.Node) runtime.Object { return s.sink.Keep(node) })
+	if err != nil {
+		return nil, err
+	}
+	return &metainternal.List{ListMeta: metav1.ListMeta{ResourceVersion: version}, Items: nodes}, nil
+}
+
+func (s *nodeSource[T]) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+	s.spreadReconnect(ctx)
+	options.FieldSelector, options.Watch = s.selector, true
+	ends := time.Now().Add(time.Duration(*options.TimeoutSeconds) * time.Second)
+	watcher, err := s.client.nodes(options).Watch(ctx)
+	if err == nil {
+		s.watchEnds = ends
+	}
+	return watcher, err
+}
+
+// spreadReconnect waits a random time if the last watch ended early. A Reflector
+// would reconnect at once, as would every other agent that lost the same server.
+func (s *nodeSource[T]) spreadReconnect(ctx context.Context) {
+	broke := time.Until(s.watchEnds) > reconnectSpread
+	s.watchEnds = time.Time{}
+	if broke {
+		select {
+		case <-ctx.Done():
+		case <-time.After(rand.N(reconnectSpread)):
+		}
+	}
+}
+
+// The rest is cache.ReflectorStore, whose signatures are untyped.
+
+func (s *nodeSource[T]) Add(node any) error { return s.Update(node) }
+func (s *nodeSource[T]) Resync() error      { return nil }
+
+func (s *nodeSource[T]) Update(node any) error {
+	s.sink.Put(s.sink.Keep(node.(*corev1.Node)))
+	return nil
+}
+
+func (s *nodeSource[T]) Delete(node any) error {
+	s.sink.Remove(s.sink.Keep(node.(*corev1.Node)))
+	return nil
+}
+
+func (s *nodeSource[T]) Replace(items []any, _ string) error {
+	nodes := make([]T, len(items))
+	for i, item := range items {
+		nodes[i] = item.(T)
+	}
+	s.sink.Replace(nodes)
+	return nil
+}

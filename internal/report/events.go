@@ -1,0 +1,106 @@
+package report
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/yc-node/yc-node/internal/reason"
+)
+
+const (
+	queueLength = 2048
+	maxMessage  = 1024
+	// flushTime is how long an exit waits for the last Events.
+	flushTime = 2 * time.Second
+)
+
+// EventCreator is the part of the API that Events need.
+type EventCreator interface {
+	CreateEvent(ctx context.Context, event *corev1.Event) error
+}
+
+// Events writes Events in the background. Unlike client-go's recorder it only
+// creates, so no credential needs the right to edit others' Events, it drops
+// none as spam, and it writes what is left before an exit.
+type Events struct {
+	api       EventCreator
+	component string
+	log       *slog.Logger
+	queue     chan *corev1.Event
+}
+
+// NewEvents returns a writer of Events from a component.
+func NewEvents(api EventCreator, component string, log *slog.Logger) *Events {
+	return &Events{api: api, component: component, log: log, queue: make(chan *corev1.Event, queueLength)}
+}
+
+// Publish queues an Event on the notice's Node. It never blocks.
+func (e *Events) Publish(n reason.Notice, eventType string) {
+	now := metav1.Now()
+	if len(n.Message) > maxMessage {
+		n.Message = strings.ToValidUTF8(n.Message[:maxMessage-3], "") + "..."
+	}
+	select {
+	case e.queue <- &corev1.Event{
+		// With a name of our own, a retry cannot make a second Event.
+		ObjectMeta:          metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: fmt.Sprintf("%s.%x", eventStem(n), now.UnixNano())},
+		InvolvedObject:      corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: n.Node, UID: n.UID},
+		Type:                eventType,
+		Reason:              string(n.Reason),
+		Message:             n.Message,
+		Source:              corev1.EventSource{Component: e.component},
+		ReportingController: e.component,
+		FirstTimestamp:      now,
+		LastTimestamp:       now,
+		Count:               1,
+	}:
+	default:
+		e.log.Warn("too many Events are waiting; dropped one", "node", n.Node, "event", n.Reason)
+	}
+}
+
+// eventStem is the Node's name, unless that leaves no room for a suffix.
+func eventStem(n reason.Notice) string {
+	if len(n.Node) > 230 {
+		return string(n.UID)
+	}
+	return n.Node
+}
+
+// Run writes queued Events until ctx ends, and then for a moment longer.
+func (e *Events) Run(ctx context.Context) {
+	writing, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	context.AfterFunc(ctx, func() { time.AfterFunc(flushTime, stop) })
+	for {
+		select {
+		case event := <-e.queue:
+			e.write(writing, event)
+		case <-ctx.Done():
+			for len(e.queue) > 0 && writing.Err() == nil {
+				e.write(writing, <-e.queue)
+			}
+			return
+		}
+	}
+}
+
+func (e *Events) write(ctx context.Context, event *corev1.Event) {
+	var err error
+	retries := wait.Backoff{Duration: 500 * time.Millisecond, Factor: 2, Jitter: 0.5, Steps: 6}
+	_ = wait.ExponentialBackoffWithContext(ctx, retries, func(ctx context.Context) (bool, error) {
+		err = e.api.CreateEvent(ctx, event)
+		return err == nil || apierrors.IsAlreadyExists(err) || apierrors.IsForbidden(err) || apierrors.IsInvalid(err), nil
+	})
+	if err != nil && !apierrors.IsAlreadyExists(err) {
+		e.log.Warn("cannot write an Event", "node", event.InvolvedObject.Name, "event", event.Reason, "error", err)
+	}
+}

@@ -1,0 +1,135 @@
+package inventory
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/yandex-cloud/go-sdk/v2/credentials"
+	"github.com/yandex-cloud/go-sdk/v2/pkg/iamkey"
+	"google.golang.org/protobuf/encoding/protojson"
+
+	"github.com/yc-node/yc-node/internal/textfile"
+)
+
+// Credentials says where a credential may be. The first match is used: a key, a
+// token, and then the VM's service account. Files are read anew for every call,
+// so one that is rotated takes effect at once.
+type Credentials struct {
+	// KeyFile and KeyJSON hold a service account's authorized key.
+	KeyFile, KeyJSON string
+	// AccessToken is an IAM token or an OAuth token.
+	AccessToken string
+	// Dir is a mounted Secret, with a file service-account-json or access-token.
+	Dir string
+}
+
+// Kind is a kind of credential.
+type Kind string
+
+// The kinds of credential.
+const (
+	ServiceAccountKey Kind = "service account key"
+	IAMToken          Kind = "IAM token"
+	OAuthToken        Kind = "OAuth token"
+	VMServiceAccount  Kind = "VM's service account"
+)
+
+// Credential describes a credential, without its secret.
+type Credential struct {
+	Kind Kind
+	// Origin is the flag or variable that gave it.
+	Origin string
+}
+
+func (c Credential) String() string { return fmt.Sprintf("the %s from %s", c.Kind, c.Origin) }
+
+// secret is a credential with its text.
+type secret struct {
+	Credential
+	text string
+}
+
+// Check finds the credential and checks its form. It makes no request.
+func (c Credentials) Check() (Credential, error) {
+	found, err := c.find()
+	if err == nil && found.Kind == ServiceAccountKey {
+		_, err = found.exchangeable()
+	}
+	return found.Credential, err
+}
+
+func (c Credentials) find() (secret, error) {
+	if c.KeyFile != "" {
+		text, err := textfile.Read(c.KeyFile)
+		if err != nil {
+			return secret{}, fmt.Errorf("--service-account-key-file: %w", err)
+		}
+		return secret{Credential{ServiceAccountKey, "--service-account-key-file"}, text}, nil
+	}
+	if text := textfile.Trim(c.KeyJSON); text != "" {
+		return secret{Credential{ServiceAccountKey, "YANDEX_CLOUD_SERVICE_ACCOUNT_JSON"}, text}, nil
+	}
+	if text, err := c.mounted("service-account-json"); text != "" || err != nil {
+		return secret{Credential{ServiceAccountKey, "service-account-json in --credentials-dir"}, text}, err
+	}
+	if text := textfile.Trim(c.AccessToken); text != "" {
+		return accessToken(text, "YANDEX_CLOUD_ACCESS_TOKEN")
+	}
+	if text, err := c.mounted("access-token"); err != nil {
+		return secret{}, err
+	} else if text != "" {
+		return accessToken(text, "access-token in --credentials-dir")
+	}
+	return secret{Credential: Credential{VMServiceAccount, "the metadata service"}}, nil
+}
+
+// mounted returns a file of the Secret, or "" if it has none of that name.
+func (c Credentials) mounted(name string) (string, error) {
+	if c.Dir == "" {
+		return "", nil
+	}
+	text, err := textfile.Read(filepath.Join(c.Dir, name))
+	if errors.Is(err, fs.ErrNotExist) {
+		_, err = os.Stat(c.Dir)
+	}
+	if err != nil {
+		return "", fmt.Errorf("--credentials-dir: %w", err)
+	}
+	return textfile.Trim(text), nil
+}
+
+// iamTokenStart is "t1." today. Yandex says that the number may change.
+var iamTokenStart = regexp.MustCompile(`^t\d+\.`)
+
+func accessToken(text, origin string) (secret, error) {
+	if strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' || r == '"' }) {
+		return secret{}, fmt.Errorf("%s: this is not a token, as it has spaces, quotes or other stray characters; give the token alone", origin)
+	}
+	if iamTokenStart.MatchString(text) {
+		return secret{Credential{IAMToken, origin}, text}, nil
+	}
+	return secret{Credential{OAuthToken, origin}, text}, nil
+}
+
+// exchangeable returns a key or an OAuth token as the SDK takes it. The parsers'
+// errors can quote the secret, so they are dropped.
+func (s secret) exchangeable() (credentials.ExchangeableCredentials, error) {
+	if s.Kind == OAuthToken {
+		return credentials.OAuthToken(s.text), nil
+	}
+	const fix = "give the whole file that `yc iam key create --service-account-name NAME --output key.json` writes"
+	var key iamkey.Key
+	if (protojson.UnmarshalOptions{DiscardUnknown: true}).Unmarshal([]byte(s.text), &key) != nil {
+		return nil, fmt.Errorf("%s: this is not the JSON of a service account key; %s", s.Origin, fix)
+	}
+	exchangeable, err := credentials.ServiceAccountKey(&key)
+	if err != nil {
+		return nil, fmt.Errorf("%s: the key lacks an id, a service_account_id or a valid private_key; %s", s.Origin, fix)
+	}
+	return exchangeable, nil
+}

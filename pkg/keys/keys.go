@@ -1,0 +1,51 @@
+// Package keys names the labels, annotations, taints and conditions that
+// yc-node reads and writes.
+package keys
+
+// Prefix starts every key that yc-node defines.
+const Prefix = "yc-node/"
+
+// Labels.
+const (
+	LabelZone             = "topology.kubernetes.io/zone"
+	LabelRegion           = "topology.kubernetes.io/region"
+	LabelZoneBeta         = "failure-domain.beta.kubernetes.io/zone"
+	LabelRegionBeta       = "failure-domain.beta.kubernetes.io/region"
+	LabelInstanceType     = "node.kubernetes.io/instance-type"
+	LabelInstanceTypeBeta = "beta.kubernetes.io/instance-type"
+	LabelPreemptible      = "yandex.cloud/preemptible"
+)
+
+// Annotations.
+const (
+	// AnnotationFolderID is the folder of the Node's VM.
+	AnnotationFolderID = Prefix + "folder-id"
+	// AnnotationInstanceID is the VM's ID, on a Node whose providerID lacks it.
+	AnnotationInstanceID = Prefix + "instance-id"
+	// AnnotationManaged records which declared keys the agent put on the Node.
+	AnnotationManaged = Prefix + "managed"
+	// AnnotationProtect, with any value, keeps a Node from the pruner.
+	AnnotationProtect = Prefix + "protect"
+	// AnnotationPause, with any value on the kube-system Namespace, pauses
+	// deletions and out-of-service taints.
+	AnnotationPause = Prefix + "pause"
+	// AnnotationNodeIP is where the kubelet publishes its --node-ip.
+	AnnotationNodeIP = "alpha.kubernetes.io/provided-node-ip"
+)
+
+// Taints.
+const (
+	TaintUninitialized = "node.cloudprovider.kubernetes.io/uninitialized"
+	TaintShutdown      = "node.cloudprovider.kubernetes.io/shutdown"
+	TaintOutOfService  = "node.kubernetes.io/out-of-service"
+	TaintMaintenance   = Prefix + "maintenance"
+
+	// OutOfServiceValue tells the pruner's out-of-service taint from a person's.
+	OutOfServiceValue = "yc-node"
+)
+
+// Condition types.
+const (
+	ConditionMaintenance  = Prefix + "Maintenance"
+	ConditionGatesWaiting = Prefix + "GatesWaiting"
+)

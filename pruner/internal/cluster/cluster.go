@@ -1,0 +1,89 @@
+// Package cluster is the pruner's view of Kubernetes, and its one writer.
+package cluster
+
+import (
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/yc-node/yc-node/internal/kube"
+	"github.com/yc-node/yc-node/pkg/keys"
+	"github.com/yc-node/yc-node/pruner/internal/verdict"
+)
+
+// Cluster reads Kubernetes. It is safe for concurrent use.
+type Cluster struct {
+	client *kube.Client
+	cache  *cache
+}
+
+// New returns a Cluster with no Nodes, until Watch or Load.
+func New(client *kube.Client) *Cluster {
+	return &Cluster{client, &cache{synced: make(chan struct{})}}
+}
+
+// Watch keeps the Nodes current until ctx ends.
+func (c *Cluster) Watch(ctx context.Context) { kube.WatchNodes(ctx, c.client, "", c.cache) }
+
+// Synced is closed once the Nodes have been listed.
+func (c *Cluster) Synced() <-chan struct{} { return c.cache.synced }
+
+// Load lists the Nodes once.
+func (c *Cluster) Load(ctx context.Context) error {
+	entries, err := kube.ListNodes(ctx, c.client, c.cache.Keep)
+	if err != nil {
+		return fmt.Errorf("listing Nodes: %w", err)
+	}
+	c.cache.Replace(entries)
+	return nil
+}
+
+// Nodes returns the cached Nodes, by name.
+func (c *Cluster) Nodes() []*verdict.Node { return c.cache.sorted() }
+
+// Node returns a cached Node, or nil.
+func (c *Cluster) Node(name string) *verdict.Node { return c.cache.get(name) }
+
+// Refresh reads a Node into the cache.
+func (c *Cluster) Refresh(ctx context.Context, name string) error {
+	held := c.cache.get(name)
+	node, err := c.client.Node(ctx, name)
+	switch {
+	case err == nil:
+		c.cache.update(node)
+	case !apierrors.IsNotFound(err):
+		return err
+	case held != nil:
+		c.cache.Remove(entry{held})
+	}
+	return nil
+}
+
+// Renewal reads a kubelet's Lease from the API server, never from a cache.
+func (c *Cluster) Renewal(ctx context.Context, node string) (verdict.Renewal, error) {
+	lease, err := c.client.Lease(ctx, corev1.NamespaceNodeLease, node)
+	// A 404 from something in between is no word that there is no Lease.
+	if apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err) {
+		return verdict.Renewal{}, nil
+	} else if err != nil {
+		return verdict.Renewal{}, err
+	}
+	renewal := verdict.Renewal{Exists: true}
+	if lease.Spec.RenewTime != nil {
+		renewal.At = lease.Spec.RenewTime.Time
+	}
+	return renewal, nil
+}
+
+// Paused reports whether the operator has paused pruning.
+func (c *Cluster) Paused(ctx context.Context) (bool, error) {
+	namespace, err := c.client.Namespace(ctx, metav1.NamespaceSystem)
+	if err != nil {
+		return false, err
+	}
+	_, paused := namespace.Annotations[keys.AnnotationPause]
+	return paused, nil
+}

@@ -1,0 +1,110 @@
+// Package leader elects one pruner, and fences its writes.
+package leader
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"log/slog"
+	"os"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	"k8s.io/client-go/tools/leaderelection"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/yc-node/yc-node/internal/kube"
+	"github.com/yc-node/yc-node/internal/textfile"
+)
+
+// LeaseName is the name of the leader's Lease.
+const LeaseName = "yc-node-pruner"
+
+const (
+	leaseDuration = 15 * time.Second
+	// renewDeadline ends a leader's writes well before another can take over.
+	renewDeadline = 10 * time.Second
+	retryPeriod   = 2 * time.Second
+	callTimeout   = renewDeadline / 2
+)
+
+// DefaultNamespace is the pod's namespace, else kube-system.
+func DefaultNamespace() string {
+	if text, err := textfile.Read("/var/run/secrets/kubernetes.io/serviceaccount/namespace"); err == nil {
+		return textfile.Trim(text)
+	}
+	return metav1.NamespaceSystem
+}
+
+// Run stands for election until ctx ends, and calls lead for each term that it
+// wins. lead must return when its context ends. The Lease is released on exit.
+func Run(ctx context.Context, client *kube.Client, namespace string, log *slog.Logger, lead func(context.Context, *Term)) error {
+	leases, err := coordinationv1.NewForConfigAndClient(client.Config())
+	if err != nil {
+		return fmt.Errorf("making a client for Leases: %w", err)
+	}
+	host, _ := os.Hostname() // It only helps people tell who leads.
+	lock := &resourcelock.LeaseLock{
+		LeaseMeta:  metav1.ObjectMeta{Namespace: namespace, Name: LeaseName},
+		Client:     leases,
+		LockConfig: resourcelock.ResourceLockConfig{Identity: host + "_" + rand.Text()[:8]},
+	}
+	for ctx.Err() == nil {
+		if err := campaign(ctx, lock, lead); err != nil {
+			return err
+		}
+	}
+	if err := release(context.WithoutCancel(ctx), lock); err != nil {
+		log.Warn("cannot release the leader's Lease; a standby takes over when it expires", "error", err)
+	}
+	return nil
+}
+
+// campaign waits to be elected, and serves one term.
+func campaign(ctx context.Context, lock resourcelock.Interface, lead func(context.Context, *Term)) error {
+	ctx, end := context.WithCancel(ctx)
+	defer end()
+	term, elected := &Term{end: end}, make(chan struct{})
+	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
+		Lock:          termLock{lock, term},
+		LeaseDuration: leaseDuration, RenewDeadline: renewDeadline, RetryPeriod: retryPeriod,
+		Callbacks: leaderelection.LeaderCallbacks{
+			OnStartedLeading: func(context.Context) { close(elected) },
+			OnStoppedLeading: end,
+		},
+	})
+	if err != nil {
+		return fmt.Errorf("setting up leader election: %w", err)
+	}
+	var electing sync.WaitGroup
+	electing.Go(func() { elector.Run(ctx) })
+	select {
+	case <-elected:
+		lead(ctx, term)
+	case <-ctx.Done():
+	}
+	end()
+	electing.Wait()
+	return nil
+}
+
+// release frees the Lease if it is still ours. client-go's ReleaseOnCancel can
+// run before the work has stopped, and goes by the holder that it last saw.
+func release(ctx context.Context, lock resourcelock.Interface) error {
+	ctx, cancel := context.WithTimeout(ctx, retryPeriod)
+	defer cancel()
+	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		record, _, err := lock.Get(ctx)
+		if apierrors.IsNotFound(err) || err == nil && record.HolderIdentity != lock.Identity() {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		record.HolderIdentity, record.LeaseDurationSeconds = "", 1
+		return lock.Update(ctx, *record)
+	})
+}
