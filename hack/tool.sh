@@ -145,11 +145,10 @@ etcd)
 kube-apiserver | kube-controller-manager | kubectl)
 	offer_assets
 	offer_conda "kubernetes-$k8s_version" "kubernetes-server=$k8s_version" "kubernetes-client=$k8s_version"
-	if [[ $name == kube-controller-manager ]]; then
-		offer_on_path
-	else
-		offer_envtest
-	fi
+	# A version that was asked for is never swapped for whichever is on the PATH.
+	[[ -n ${K8S_VERSION:-} ]] || offer_on_path
+	# setup-envtest's archives have no controller manager.
+	[[ $name == kube-controller-manager ]] || offer_envtest
 	fail "put $name $k8s_version in a folder and name it in KUBEBUILDER_ASSETS, or install micromamba (conda-forge's kubernetes-server and kubernetes-client are then fetched for you)"
 	;;
 helm)

@@ -78,7 +78,13 @@ func (c *Cluster) apiServerArgs() []string {
 		args = append(args, "--disable-admission-plugins=TaintNodesByCondition")
 	}
 	if c.options.Audit {
-		args = append(args, "--audit-policy-file="+c.path(auditPolicyFile), "--audit-log-path="+c.path(auditLogFile), "--audit-log-maxsize=100000")
+		args = append(args,
+			"--audit-policy-file="+c.path(auditPolicyFile),
+			"--audit-log-path="+c.path(auditLogFile),
+			"--audit-log-maxsize=100000",
+			// On by default in 1.30 alone, where it logs a watch as started, ended and started again.
+			"--feature-gates=APIServingWithRoutine=false",
+		)
 	}
 	return append(args, c.options.APIServerArgs...)
 }

@@ -65,7 +65,7 @@ func NewSuite(options harness.Options, setups ...func(*Suite)) *Suite {
 	BeforeEach(OncePerOrdered, func() {
 		s.UseCloud(fakecloud.Options{})
 		Expect(s.Cluster.ForgetRequests()).To(Succeed())
-		DeferCleanup(s.finishSpec)
+		DeferCleanup(s.FinishSpec)
 	})
 	return s
 }
@@ -90,7 +90,9 @@ func (s *Suite) atEnd(stop func()) {
 	s.stops = append(s.stops, stop)
 }
 
-func (s *Suite) finishSpec(ctx context.Context) {
+// FinishSpec stops what the spec started, empties the cluster, and returns what
+// the checks found. It runs by itself after each spec.
+func (s *Suite) FinishSpec(ctx context.Context) error {
 	s.mu.Lock()
 	programs, stops := s.programs, s.stops
 	s.programs, s.stops = nil, nil
@@ -112,9 +114,7 @@ func (s *Suite) finishSpec(ctx context.Context) {
 			GinkgoWriter.Printf("--- %s, exit code %d\n%s%s", program, program.ExitCode(), program.Stdout(), program.Logs())
 		}
 	}
-	if problem != nil {
-		Fail(problem.Error())
-	}
+	return problem
 }
 
 func (s *Suite) finishProgram(program *harness.Program) error {
