@@ -6,8 +6,14 @@
     {{- $_ := set $values (printf "%s[%s]" $section $key) $value }}
   {{- end }}
 {{- end }}
+{{- $seen := list }}
 {{- range $section, $taints := pick . "taints" "bootTaints" }}
   {{- range $taints }}
+    {{- $taint := printf "%s:%s" .key .effect }}
+    {{- if has $taint $seen }}
+      {{- fail (printf "agent.config has the taint %s twice; keep one" $taint) }}
+    {{- end }}
+    {{- $seen = append $seen $taint }}
     {{- if hasKey . "value" }}
       {{- $_ := set $values (printf "%s[%s].value" $section .key) .value }}
     {{- end }}

@@ -1,0 +1,151 @@
+package deploy_test
+
+import (
+	"fmt"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+
+	"github.com/yc-node/yc-node/test/harness"
+)
+
+var _ = Describe("The chart", func() {
+	It("passes helm lint", func() {
+		Expect(output(helm("lint", "--strict", inRepository("deploy/chart/yc-node")))).To(ContainSubstring("0 chart(s) failed"))
+	})
+
+	It("renders, with no values, pods that have no privilege and need nothing of a new node", func() {
+		objects := render("")
+		for _, template := range []corev1.PodTemplateSpec{objects.agentPod(), objects.prunerPod()} {
+			spec, container := template.Spec, template.Spec.Containers[0]
+			Expect(spec.HostNetwork).To(BeTrue())
+			Expect(spec.DNSPolicy).To(Equal(corev1.DNSDefault))
+			Expect(spec.PriorityClassName).To(MatchRegexp("^system-(node|cluster)-critical$"))
+			Expect(spec.SecurityContext.RunAsNonRoot).To(HaveValue(BeTrue()))
+			Expect(spec.SecurityContext.RunAsUser).To(HaveValue(BeEquivalentTo(65534)))
+			Expect(spec.SecurityContext.SeccompProfile.Type).To(Equal(corev1.SeccompProfileTypeRuntimeDefault))
+			Expect(spec.Volumes).NotTo(ContainElement(HaveField("HostPath", Not(BeNil()))))
+			Expect(container.SecurityContext).To(Equal(&corev1.SecurityContext{
+				AllowPrivilegeEscalation: new(false),
+				ReadOnlyRootFilesystem:   new(true),
+				Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+			}))
+			Expect(container.Resources.Requests).To(And(HaveKey(corev1.ResourceCPU), HaveKey(corev1.ResourceMemory)))
+			Expect(container.Args).To(ContainElement(HavePrefix("--listen-address=127.0.0.1:")))
+		}
+	})
+
+	It("runs two pruners that start on a new control plane, leave a dead node, and are not evicted together", func() {
+		objects := render("")
+		deployment := find[appsv1.Deployment](objects, "Deployment", harness.PrunerName)
+		Expect(deployment.Spec.Replicas).To(HaveValue(BeEquivalentTo(2)))
+		spec := deployment.Spec.Template.Spec
+		Expect(spec.TopologySpreadConstraints).To(ContainElement(HaveField("TopologyKey", corev1.LabelHostname)))
+		for _, key := range []string{harness.UninitializedTaint, corev1.TaintNodeNotReady, "node-role.kubernetes.io/control-plane"} {
+			Expect(spec.Tolerations).To(ContainElement(corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule}))
+		}
+		Expect(spec.Tolerations).NotTo(ContainElement(HaveField("Key", BeElementOf("", corev1.TaintNodeUnreachable))))
+
+		budget := find[policyv1.PodDisruptionBudget](objects, "PodDisruptionBudget", harness.PrunerName)
+		Expect(budget.Spec.MaxUnavailable.IntValue()).To(Equal(1))
+		Expect(budget.Spec.Selector.MatchLabels).To(Equal(deployment.Spec.Template.Labels))
+	})
+
+	DescribeTable("passes an operator's values to the pod of",
+		func(program string, podOf func(manifest) corev1.PodTemplateSpec) {
+			template := podOf(render(program + `:
+  image: {repository: example.com/ours, tag: "1.10", pullPolicy: Always}
+  imagePullSecrets: [{name: registry}]
+  priorityClassName: ours
+  resources: {limits: {memory: 1Gi}}
+  nodeSelector: {pool: a}
+  affinity: null
+  tolerations: [{key: ours, operator: Exists}]
+  podAnnotations: {a: b}
+  extraArgs: ["--log-level=debug: #"]
+  extraEnv: [{name: A, value: b}]
+  extraVolumes: [{name: ours, emptyDir: {}}]
+  extraVolumeMounts: [{name: ours, mountPath: /ours}]`))
+			spec, container := template.Spec, template.Spec.Containers[0]
+			Expect(container.Image).To(Equal("example.com/ours:1.10"))
+			Expect(container.ImagePullPolicy).To(Equal(corev1.PullAlways))
+			Expect(spec.ImagePullSecrets).To(ConsistOf(HaveField("Name", "registry")))
+			Expect(spec.PriorityClassName).To(Equal("ours"))
+			Expect(container.Resources.Limits.Memory().String()).To(Equal("1Gi"))
+			Expect(spec.NodeSelector).To(HaveKeyWithValue("pool", "a"))
+			Expect(spec.Affinity).To(BeNil())
+			Expect(spec.Tolerations).To(ConsistOf(HaveField("Key", "ours")))
+			Expect(template.Annotations).To(HaveKeyWithValue("a", "b"))
+			Expect(container.Args).To(ContainElement("--log-level=debug: #"))
+			Expect(container.Env).To(ContainElement(corev1.EnvVar{Name: "A", Value: "b"}))
+			Expect(spec.Volumes).To(ContainElement(HaveField("Name", "ours")))
+			Expect(container.VolumeMounts).To(ContainElement(HaveField("MountPath", "/ours")))
+		},
+		Entry("the agent", "agent", manifest.agentPod),
+		Entry("the pruner", "pruner", manifest.prunerPod),
+	)
+
+	It("leaves out all of the pruner when it is off", func() {
+		Expect(render(`pruner: {enabled: false}`)).To(HaveEach(HaveField("Name", HavePrefix(harness.AgentName))))
+	})
+
+	It("mounts the host's D-Bus for a unit gate only", func() {
+		const values = `agent: {config: {bootTaints: [{key: yc-node/booting, effect: NoSchedule}], gates: %s}}`
+		Expect(render(fmt.Sprintf(values, "{nics: true}")).agentPod()).To(Equal(render("").agentPod()))
+
+		spec := render(fmt.Sprintf(values, "{units: [containerd.service]}")).agentPod().Spec
+		Expect(spec.Volumes).To(ContainElement(And(HaveField("Name", "dbus"), HaveField("HostPath.Path", "/run/dbus"))))
+		Expect(spec.Containers[0].VolumeMounts).To(ContainElement(corev1.VolumeMount{Name: "dbus", MountPath: "/run/dbus", ReadOnly: true}))
+		Expect(spec.Containers[0].Env).To(ContainElement(HaveField("Value", "unix:path=/run/dbus/system_bus_socket")))
+		Expect(spec.Containers[0].SecurityContext.AppArmorProfile.Type).To(Equal(corev1.AppArmorProfileTypeUnconfined))
+	})
+
+	It("gives the agent allowedKeys and the reserved keys of its config", func() {
+		container := render(`
+allowedKeys: [a.k8s.io/, a.k8s.io/]
+agent:
+  config:
+    labels: {b.k8s.io/label: "", yc-node/label: "", plain: ""}
+    annotations: {c.k8s.io/annotation: ""}
+    taints: [{key: d.k8s.io/taint, effect: NoSchedule}]
+    bootTaints: [{key: e.k8s.io/boot, effect: NoSchedule}, {key: yc-node/booting, effect: NoSchedule}]`).agentPod().Spec.Containers[0]
+		Expect(container.Args).To(ContainElement("--allowed-keys=a.k8s.io/,b.k8s.io/label,c.k8s.io/annotation,d.k8s.io/taint,e.k8s.io/boot,yc-node/label"))
+	})
+
+	DescribeTable("refuses, and says what is wrong with",
+		func(values, fault string) {
+			result := helmChart("template", values)
+			Expect(result.ExitCode()).NotTo(BeZero())
+			Expect(result.Logs()).To(MatchRegexp(fault))
+		},
+		Entry("a mistyped key", `apiserver: a`, "apiserver"),
+		Entry("a mistyped key of a program", `pruner: {extraArg: []}`, "extraArg"),
+		Entry("a mistyped key of the agent's config", `agent: {config: {lables: {}}}`, "lables"),
+		Entry("a tag that is a number", `agent: {image: {tag: 1.10}}`, "tag.*string"),
+		Entry("a taint with an unknown effect", `agent: {config: {taints: [{key: a, effect: Never}]}}`, "effect.*NoSchedule"),
+		Entry("a taint given twice", `agent: {config: {taints: [{key: a, effect: NoSchedule}], bootTaints: [{key: a, effect: NoSchedule}]}}`, "a:NoSchedule twice"),
+		Entry("two units in one entry", `agent: {config: {bootTaints: [{key: a, effect: NoSchedule}], gates: {units: ["a,b"]}}}`, "units"),
+		Entry("gates with no boot taint", `agent: {config: {gates: {nics: true}}}`, "add agent.config.bootTaints"),
+		Entry("an unquoted number", `agent: {config: {labels: {release: 1.10}}}`, `labels\[release\].*as 1.1 .*put it in quotes`),
+		Entry("an unquoted boolean", `agent: {config: {annotations: {spot: yes}}}`, `annotations\[spot\].*put it in quotes`),
+		Entry("a label with no value", `agent: {config: {labels: {worker: }}}`, `labels\[worker\].*"" for no value`),
+		Entry("a taint's unquoted value", `agent: {config: {taints: [{key: a, value: true, effect: NoSchedule}]}}`, `taints\[a\].value.*put it in quotes`),
+		Entry("a label that would open a whole prefix", `agent: {config: {labels: {node-role.kubernetes.io/: ""}}}`, "node-role.kubernetes.io/"),
+		Entry("two allowed keys in one entry", `allowedKeys: ["a,b"]`, "allowedKeys"),
+		Entry("an allowed key with a wildcard", `allowedKeys: ["example.com/*"]`, "allowedKeys"),
+		Entry("an empty allowed key", `allowedKeys: [""]`, "allowedKeys"),
+	)
+
+	It("says what going without the policy costs, on a cluster too old for it", func() {
+		result := helmChart("template", "", "--kube-version=1.29.9")
+		Expect(result.ExitCode()).NotTo(BeZero())
+		Expect(result.Logs()).To(MatchRegexp("needs Kubernetes 1.30.*policy.enabled=false.*every Node"))
+
+		Expect(render(`policy: {enabled: false}`, "--kube-version=1.29.9").kinds()).To(And(
+			ContainElement("DaemonSet"), Not(ContainElement(HavePrefix("ValidatingAdmissionPolicy")))))
+		Expect(render("", "--kube-version=v1.30.0+k3s1").kinds()).To(ContainElement("ValidatingAdmissionPolicy"))
+	})
+})

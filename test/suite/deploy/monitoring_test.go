@@ -1,0 +1,181 @@
+package deploy_test
+
+import (
+	"encoding/json"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	dto "github.com/prometheus/client_model/go"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/yc-node/yc-node/test/harness"
+	. "github.com/yc-node/yc-node/test/suite/support"
+)
+
+const allMonitoring = `monitoring: {podMonitors: {enabled: true, labels: {release: a}}, rules: {enabled: true}, dashboard: {enabled: true}}`
+
+type rule struct {
+	Alert       string            `json:"alert,omitempty"`
+	Record      string            `json:"record,omitempty"`
+	Expr        string            `json:"expr"`
+	Annotations map[string]string `json:"annotations,omitempty"`
+}
+
+type ruleGroup struct {
+	Name  string `json:"name"`
+	Rules []rule `json:"rules"`
+}
+
+type ruleFile struct {
+	Groups []ruleGroup `json:"groups"`
+}
+
+func alertsOf(objects manifest) []rule {
+	GinkgoHelper()
+	var alerts []rule
+	for _, group := range find[struct{ Spec ruleFile }](objects, "PrometheusRule", "yc-node").Spec.Groups {
+		alerts = append(alerts, group.Rules...)
+	}
+	Expect(alerts).NotTo(BeEmpty())
+	return alerts
+}
+
+// panelsOf returns the dashboard's queries as recording rules, which promtool can check.
+func panelsOf(objects manifest) []rule {
+	GinkgoHelper()
+	var dashboard struct{ Panels []struct{ Targets []rule } }
+	Expect(json.Unmarshal([]byte(find[corev1.ConfigMap](objects, "ConfigMap", "yc-node-dashboard").Data["yc-node.json"]), &dashboard)).To(Succeed())
+	var queries []rule
+	for _, panel := range dashboard.Panels {
+		for _, target := range panel.Targets {
+			queries = append(queries, rule{Record: "panel", Expr: strings.ReplaceAll(target.Expr, "$__rate_interval", "2m")})
+		}
+	}
+	Expect(queries).NotTo(BeEmpty())
+	return queries
+}
+
+func promtool(args ...string) string {
+	GinkgoHelper()
+	return output(run(Must(harness.Tool("promtool")), args...))
+}
+
+func readPage(name string) string {
+	GinkgoHelper()
+	return string(Must(os.ReadFile(filepath.Join(inRepository("docs"), name))))
+}
+
+var _ = Describe("Monitoring", func() {
+	It("has PodMonitors that select each pod's port, which then leaves loopback", func() {
+		type podMonitor struct {
+			Metadata metav1.ObjectMeta
+			Spec     struct {
+				Selector            metav1.LabelSelector
+				PodMetricsEndpoints []struct{ Port string }
+			}
+		}
+		objects := render(allMonitoring)
+		for name, template := range map[string]corev1.PodTemplateSpec{harness.AgentName: objects.agentPod(), harness.PrunerName: objects.prunerPod()} {
+			monitor, container := find[podMonitor](objects, "PodMonitor", name), template.Spec.Containers[0]
+			Expect(monitor.Metadata.Labels).To(HaveKeyWithValue("release", "a"))
+			Expect(monitor.Spec.Selector.MatchLabels).To(Equal(template.Labels))
+			Expect(monitor.Spec.PodMetricsEndpoints).To(ConsistOf(HaveField("Port", container.Ports[0].Name)))
+			Expect(container.Args).To(ContainElement(HavePrefix("--listen-address=:")))
+		}
+	})
+
+	It("has alerts that fire when they should, and only then", func() {
+		tests := string(Must(os.ReadFile("testdata/alerts.yaml")))
+		objects := render(allMonitoring)
+		for _, alert := range alertsOf(objects) {
+			Expect(tests).To(ContainSubstring("alertname: " + alert.Alert))
+		}
+		path := suite.WriteFile("tests.yaml", tests)
+		rules := find[struct{ Spec json.RawMessage }](objects, "PrometheusRule", "yc-node").Spec
+		Expect(os.WriteFile(filepath.Join(filepath.Dir(path), "rules.yaml"), rules, 0o600)).To(Succeed())
+		Expect(promtool("test", "rules", path)).To(ContainSubstring("SUCCESS"))
+	})
+
+	It("links each alert to its entry on the troubleshooting page", func() {
+		for _, alert := range alertsOf(render(`monitoring: {rules: {enabled: true, runbookURL: "https://example.com/help"}}`)) {
+			Expect(alert.Annotations).To(HaveKeyWithValue("runbook_url", "https://example.com/help#"+strings.ToLower(alert.Alert)))
+			Expect(readPage("troubleshooting.md")).To(MatchRegexp("(?m)^#+ `?%s`?$", alert.Alert))
+			Expect(readPage("monitoring.md")).To(ContainSubstring("[" + alert.Alert + "]"))
+		}
+	})
+
+	It("does not alert on a pruner that is not meant to run", func() {
+		Expect(alertsOf(render(allMonitoring, "--set=pruner.enabled=false"))).To(HaveEach(HaveField("Expr", Not(ContainSubstring("pruner")))))
+	})
+
+	It("has a dashboard whose queries parse", func() {
+		file := Must(json.Marshal(ruleFile{Groups: []ruleGroup{{Name: "dashboard", Rules: panelsOf(render(allMonitoring))}}}))
+		Expect(promtool("check", "rules", "--lint=none", suite.WriteFile("rules.yaml", string(file)))).To(ContainSubstring("SUCCESS"))
+	})
+
+	It("names only metrics, labels and reasons that the programs export, and documents them all", func() {
+		vm := suite.AddVM("worker")
+		agent, pruner := suite.StartAgent(vm), suite.StartPruner("--interval=250ms")
+		suite.StartKubelet(harness.KubeletOptions{Name: "worker"})
+		Eventually(suite.Events("worker", "NodeLabeled")).ShouldNot(BeEmpty())
+		families := Must(agent.Metrics())
+		maps.Copy(families, Must(pruner.Metrics()))
+
+		objects := render(allMonitoring)
+		for _, query := range append(alertsOf(objects), panelsOf(objects)...) {
+			names := regexp.MustCompile(`\b(yc_node|process|go)_\w+`).FindAllString(query.Expr, -1)
+			Expect(names).NotTo(BeEmpty(), query.Expr)
+			for _, name := range names {
+				family := families[strings.TrimSuffix(name, "_bucket")]
+				Expect(family).NotTo(BeNil(), "nothing exports %s", name)
+				Expect(labelsOf(family)).To(ContainElements(labelsIn(query.Expr)), query.Expr)
+			}
+		}
+
+		var documented, exported []string
+		for _, match := range regexp.MustCompile("(?m)^\\| `(yc_node_\\w+)`").FindAllStringSubmatch(readPage("monitoring.md"), -1) {
+			documented = append(documented, match[1])
+		}
+		for name, family := range families {
+			if strings.HasPrefix(name, "yc_node_") {
+				exported = append(exported, name)
+				Expect(labelsOf(family)).NotTo(ContainElement(HaveSuffix("=worker")), "%s has a series for each Node", name)
+			}
+		}
+		Expect(documented).To(ConsistOf(exported))
+	})
+})
+
+// labelsOf returns each label of a metric, as "name" and as "name=value".
+func labelsOf(family *dto.MetricFamily) []string {
+	var labels []string
+	if family.GetType() == dto.MetricType_HISTOGRAM {
+		labels = append(labels, "le")
+	}
+	for _, series := range family.GetMetric() {
+		for _, pair := range series.GetLabel() {
+			labels = append(labels, pair.GetName(), pair.GetName()+"="+pair.GetValue())
+		}
+	}
+	return labels
+}
+
+// labelsIn returns the labels that a query groups by or matches, in the form of labelsOf.
+func labelsIn(query string) []string {
+	var labels []string
+	for _, match := range regexp.MustCompile(`by \((.*?)\)`).FindAllStringSubmatch(query, -1) {
+		labels = append(labels, strings.Split(match[1], ", ")...)
+	}
+	for _, match := range regexp.MustCompile(`(\w+)[=!]~?=?"(.*?)"`).FindAllStringSubmatch(query, -1) {
+		for value := range strings.SplitSeq(match[2], "|") {
+			labels = append(labels, match[1]+"="+value)
+		}
+	}
+	return labels
+}

@@ -1,0 +1,136 @@
+# For `promtool test rules`. The spec puts the chart's rendered rules in rules.yaml.
+rule_files: [rules.yaml]
+tests:
+  - name: metadata fails on one node for long, and on another for a moment
+    interval: 1m
+    input_series:
+      - {series: 'yc_node_agent_metadata_up{instance="a"}', values: 0x10 1x5}
+      - {series: 'yc_node_agent_metadata_up{instance="b"}', values: 1x3 0x2 1x9}
+    alert_rule_test:
+      - {alertname: YCNodeMetadataFailing, eval_time: 4m, exp_alerts: []}
+      - alertname: YCNodeMetadataFailing
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: "The agent on a cannot read its VM's metadata, so its Node is not kept current."
+              runbook_url: docs/troubleshooting.md#ycnodemetadatafailing
+      - {alertname: YCNodeMetadataFailing, eval_time: 12m, exp_alerts: []}
+
+  - name: an agent's Warning lasts
+    interval: 1m
+    input_series:
+      - {series: 'yc_node_agent_warnings{instance="a",reason="NodeIPNotFound"}', values: 1x20}
+      - {series: 'yc_node_agent_warnings{instance="a",reason="WriteFailed"}', values: 0x20}
+      - {series: 'yc_node_agent_warnings{instance="a",reason="MetadataUnavailable"}', values: 1x20}
+      - {series: 'yc_node_agent_warnings{instance="a",reason="MaintenanceAnnounced"}', values: 1x20}
+    alert_rule_test:
+      - {alertname: YCNodeAgentWarning, eval_time: 14m, exp_alerts: []}
+      - alertname: YCNodeAgentWarning
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, reason: NodeIPNotFound}
+            exp_annotations:
+              summary: "The agent on a keeps reporting NodeIPNotFound. The Node's events give the fix."
+              runbook_url: docs/troubleshooting.md#ycnodeagentwarning
+
+  - name: Nodes stay uninitialized
+    interval: 1m
+    input_series:
+      - {series: 'yc_node_pruner_uninitialized_nodes{instance="a"}', values: 2x5 0x5}
+      - {series: 'yc_node_pruner_uninitialized_nodes{instance="b"}', values: 0x11}
+    alert_rule_test:
+      - {alertname: YCNodeUninitialized, eval_time: 1m, exp_alerts: []}
+      - alertname: YCNodeUninitialized
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "Nodes that are stuck uninitialized, and take no pods: 2."
+              runbook_url: docs/troubleshooting.md#ycnodeuninitialized
+      - {alertname: YCNodeUninitialized, eval_time: 7m, exp_alerts: []}
+
+  - name: a kubelet outlives its VM, across a change of leader
+    interval: 1m
+    input_series:
+      - {series: 'yc_node_pruner_warnings{instance="a",reason="KubeletAliveWithoutVM"}', values: 1x2 0x8}
+      - {series: 'yc_node_pruner_warnings{instance="b",reason="KubeletAliveWithoutVM"}', values: 0x2 1x4 0x3}
+      - {series: 'yc_node_pruner_warnings{instance="b",reason="LookupFailed"}', values: 7x11}
+    alert_rule_test:
+      - {alertname: YCNodeKubeletAliveWithoutVM, eval_time: 4m, exp_alerts: []}
+      - alertname: YCNodeKubeletAliveWithoutVM
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "Nodes with a live kubelet whose VM is gone: 1. A new VM has probably reused the name."
+              runbook_url: docs/troubleshooting.md#ycnodekubeletalivewithoutvm
+      - {alertname: YCNodeKubeletAliveWithoutVM, eval_time: 9m, exp_alerts: []}
+
+  - name: one folder of two cannot be listed, across a change of leader
+    interval: 1m
+    input_series:
+      - {series: 'yc_node_pruner_listing_believable{instance="a",folder="denied"}', values: 0x4 stale}
+      - {series: 'yc_node_pruner_listing_believable{instance="b",folder="denied"}', values: _ _ _ _ _ 0x7 1x3}
+      - {series: 'yc_node_pruner_listing_believable{instance="b",folder="good"}', values: 1x16}
+    alert_rule_test:
+      - {alertname: YCNodePrunerBlind, eval_time: 9m, exp_alerts: []}
+      - alertname: YCNodePrunerBlind
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, folder: denied}
+            exp_annotations:
+              summary: "The pruner has no believable listing of the folder denied, and deletes none of its Nodes."
+              runbook_url: docs/troubleshooting.md#ycnodeprunerblind
+      - {alertname: YCNodePrunerBlind, eval_time: 14m, exp_alerts: []}
+
+  - name: both pruners stand by, until one leads
+    interval: 1m
+    input_series:
+      - {series: 'yc_node_pruner_leader{instance="a"}', values: 1x1 0x15}
+      - {series: 'yc_node_pruner_leader{instance="b"}', values: 0x9 1x5}
+    alert_rule_test:
+      - {alertname: YCNodePrunerLeaderless, eval_time: 6m, exp_alerts: []}
+      - alertname: YCNodePrunerLeaderless
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "No pruner leads, so the Nodes of deleted VMs stay."
+              runbook_url: docs/troubleshooting.md#ycnodeprunerleaderless
+      - {alertname: YCNodePrunerLeaderless, eval_time: 11m, exp_alerts: []}
+
+  - name: no pruner runs
+    interval: 1m
+    input_series:
+      - {series: 'yc_node_agent_metadata_up{instance="a"}', values: 1x10}
+    alert_rule_test:
+      - alertname: YCNodePrunerLeaderless
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "No pruner leads, so the Nodes of deleted VMs stay."
+              runbook_url: docs/troubleshooting.md#ycnodeprunerleaderless
+
+  - name: the budget runs out again and again
+    interval: 1m
+    input_series:
+      - {series: 'yc_node_pruner_warnings{reason="BudgetExhausted"}', values: 9 0 9 0 9 0 9 0x9}
+    alert_rule_test:
+      - {alertname: YCNodePrunerOutOfBudget, eval_time: 4m, exp_alerts: []}
+      - alertname: YCNodePrunerOutOfBudget
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "Nodes keep coming due faster than --max-deletions allows. Check that so many VMs were meant to go."
+              runbook_url: docs/troubleshooting.md#ycnodepruneroutofbudget
+      - {alertname: YCNodePrunerOutOfBudget, eval_time: 10m, exp_alerts: []}
+
+  - name: the budget runs out once
+    interval: 1m
+    input_series:
+      - {series: 'yc_node_pruner_warnings{reason="BudgetExhausted"}', values: 9 0x9}
+    alert_rule_test:
+      - {alertname: YCNodePrunerOutOfBudget, eval_time: 5m, exp_alerts: []}
