@@ -19,6 +19,7 @@ help: ## List the targets
 
 .PHONY: build
 build: ## Build bin/yc-node-agent and bin/yc-node-pruner
+	@echo "Building. With an empty Go cache this takes a few minutes."
 	$(GO_BUILD) -ldflags "-s -w -X main.version=$(VERSION)" -o bin/yc-node-agent ./agent
 	$(GO_BUILD) -ldflags "-s -w -X main.version=$(VERSION)" -o bin/yc-node-pruner ./pruner
 
