@@ -90,9 +90,9 @@ variable "nat" {
 }
 
 variable "attach_pruner_account" {
-  description = "Attach the pruner's service account to these VMs, so that a pruner on them needs no key."
+  description = "Attach the pruner's service account to these VMs. Only for a group that runs the pruner, which the chart keeps on the control plane."
   type        = bool
-  default     = true
+  default     = false
 }
 
 variable "cluster_cidrs" {
