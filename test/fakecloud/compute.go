@@ -11,6 +11,7 @@ import (
 	computepb "github.com/yandex-cloud/go-genproto/yandex/cloud/compute/v1"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/timestamppb"
 )
 
 const (
@@ -190,6 +191,18 @@ func (s Spec) instance() *computepb.Instance {
 		ServiceAccountId: s.ServiceAccount,
 		Resources:        &computepb.Resources{Cores: 2, CoreFraction: 100, Memory: 4 << 30},
 		SchedulingPolicy: &computepb.SchedulingPolicy{Preemptible: s.Preemptible},
+
+		// The product reads none of these, but must decode them as in a real listing.
+		CreatedAt:          &timestamppb.Timestamp{Seconds: 1_750_000_000},
+		BootDisk:           &computepb.AttachedDisk{Mode: computepb.AttachedDisk_READ_WRITE, DeviceName: "boot-" + s.ID, DiskId: "epd" + s.ID, AutoDelete: true},
+		NetworkSettings:    &computepb.NetworkSettings{Type: computepb.NetworkSettings_STANDARD},
+		PlacementPolicy:    &computepb.PlacementPolicy{},
+		GpuSettings:        &computepb.GpuSettings{},
+		MetadataOptions:    &computepb.MetadataOptions{GceHttpEndpoint: computepb.MetadataOption_ENABLED, GceHttpToken: computepb.MetadataOption_ENABLED},
+		SerialPortSettings: &computepb.SerialPortSettings{SshAuthorization: computepb.SerialPortSettings_INSTANCE_METADATA},
+		HardwareGeneration: &computepb.HardwareGeneration{Features: &computepb.HardwareGeneration_LegacyFeatures{
+			LegacyFeatures: &computepb.LegacyHardwareFeatures{PciTopology: computepb.PCITopology_PCI_TOPOLOGY_V2},
+		}},
 	}
 	for i, nic := range s.NICs {
 		address := &computepb.PrimaryAddress{Address: nic.IP}
@@ -198,6 +211,7 @@ func (s Spec) instance() *computepb.Instance {
 		}
 		instance.NetworkInterfaces = append(instance.NetworkInterfaces, &computepb.NetworkInterface{
 			Index: strconv.Itoa(i), MacAddress: nic.MAC, SubnetId: nic.Subnet, PrimaryV4Address: address,
+			SecurityGroupIds: []string{"enp0example0000group"},
 		})
 	}
 	return instance

@@ -49,6 +49,20 @@ func (vm *VM) SetMetadataFault(fault MetadataFault) {
 	vm.changed.notify()
 }
 
+// SetMetadataLatency delays every reply. Unlike MetadataFault.Delay it is no
+// fault, so long polls still wait.
+func (vm *VM) SetMetadataLatency(latency time.Duration) {
+	vm.mu.Lock()
+	defer vm.mu.Unlock()
+	vm.latency = latency
+}
+
+func (vm *VM) metadataLatency() time.Duration {
+	vm.mu.Lock()
+	defer vm.mu.Unlock()
+	return vm.latency
+}
+
 // MetadataURL is the address of the VM's metadata service. The first call
 // starts it, so a VM that runs nothing costs no socket.
 func (vm *VM) MetadataURL() (string, error) {
@@ -166,7 +180,7 @@ func (m *metadataServer) await(r *http.Request) (reply, MetadataFault, error) {
 		}
 		due := !waiting || !fault.none() || answer.status != http.StatusOK || answer.etag() != lastETag
 		if due && !fault.Hang {
-			return answer, fault, sleep(r.Context(), fault.Delay)
+			return answer, fault, sleep(r.Context(), fault.Delay+m.vm.metadataLatency())
 		}
 		select {
 		case <-changed:

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	computepb "github.com/yandex-cloud/go-genproto/yandex/cloud/compute/v1"
 )
@@ -120,6 +121,7 @@ type VM struct {
 	spec     Spec // replaced whole, so a reader may keep a copy
 	deleted  bool
 	fault    MetadataFault
+	latency  time.Duration // of metadata
 	changed  broadcast
 	metadata *metadataServer // nil until MetadataURL is called
 }

@@ -32,6 +32,8 @@ type Options struct {
 	NotReadyTaint bool
 	// APIServerArgs come after the harness's own, and so override them.
 	APIServerArgs []string
+	// KubernetesVersion, such as "1.30.3", overrides K8S_VERSION and KUBEBUILDER_ASSETS.
+	KubernetesVersion string
 }
 
 // Cluster is an etcd and a kube-apiserver, and the parent of all that runs against them.

@@ -33,13 +33,14 @@ func Root() (string, error) {
 // progress on stderr if it has to be installed.
 func Tool(name string) (string, error) { return tool(context.Background(), name) }
 
-func tool(ctx context.Context, name string) (string, error) {
+func tool(ctx context.Context, name string, env ...string) (string, error) {
 	root, err := Root()
 	if err != nil {
 		return "", err
 	}
 	var progress bytes.Buffer
 	cmd := exec.CommandContext(ctx, filepath.Join(root, toolScript), name)
+	cmd.Env = append(os.Environ(), env...)
 	cmd.Stderr = io.MultiWriter(os.Stderr, &progress)
 	// The whole group, or the script's installer would outlive it.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
@@ -56,7 +57,11 @@ func (c *Cluster) tool(ctx context.Context, name string) (string, error) {
 	c.toolsMu.Lock()
 	defer c.toolsMu.Unlock()
 	if c.tools[name] == "" {
-		path, err := tool(ctx, name)
+		var env []string
+		if version := c.options.KubernetesVersion; version != "" {
+			env = []string{"K8S_VERSION=" + version, "KUBEBUILDER_ASSETS="}
+		}
+		path, err := tool(ctx, name, env...)
 		if err != nil {
 			return "", err
 		}
