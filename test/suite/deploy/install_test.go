@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
+	"sync"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -29,16 +31,30 @@ var _ = Describe("An installed release", func() {
 		suite.StartKubelet(harness.KubeletOptions{Name: "new"})
 		Eventually(suite.Node("new")).Should(BeInitialized())
 		Eventually(suite.Events("new", "NodeInitialized")).Should(HaveLen(1))
-		Expect(Finished(suite.LaunchAgent(vm, agentPod.launch("doctor"))).ExitCode()).To(BeZero())
 
 		oldVM, oldKubelet := suite.AddWorker("old")
 		pruner := prunerPod.startPruner(vm)
 		Eventually(suite.Node("old")).Should(HaveLabel(corev1.LabelInstanceTypeStable, fakecloud.DefaultPlatform))
+		// A change just before the deletion makes the pruner read the Node again.
+		touch := sync.OnceValue(func() error {
+			_, err := setLabel("touched").send(suite.Cluster.Client, "old")
+			return err
+		})
+		suite.Cloud.SetHooks(fakecloud.Hooks{Before: func(_ context.Context, call fakecloud.Call) error {
+			if call.Method == fakecloud.Get {
+				return touch()
+			}
+			return nil
+		}})
 		oldKubelet.Stop()
 		oldVM.Delete()
 		Eventually(suite.NodeNames()).Should(ConsistOf("new"))
 		Eventually(suite.Events("old", "NodeDeleted")).Should(HaveLen(1))
 
+		agentDoctor, prunerDoctor := agentPod.launch("doctor"), prunerPod.launch("doctor")
+		prunerDoctor.Host = vm
+		output(Finished(suite.LaunchAgent(vm, agentDoctor)).Process)
+		output(Finished(suite.LaunchPruner(prunerDoctor)).Process)
 		expectProbesToPass(agentPod, agent)
 		expectProbesToPass(prunerPod, pruner)
 		Expect(suite.Requests(harness.RequestFilter{Code: http.StatusForbidden})()).To(BeEmpty())
@@ -73,11 +89,11 @@ var _ = Describe("An installed release", func() {
 
 	It("leaves nothing behind when it is uninstalled", func() {
 		install("")
-		ours := func() string {
-			return suite.Kubectl("get", "--all-namespaces", "--selector=app.kubernetes.io/name=yc-node", "-o=name",
-				"validatingadmissionpolicies,validatingadmissionpolicybindings,clusterroles,clusterrolebindings,roles,rolebindings,serviceaccounts,configmaps,daemonsets,deployments,pdb")
+		ours := func() []string {
+			return strings.Fields(suite.Kubectl("get", "--all-namespaces", "--selector=app.kubernetes.io/name=yc-node", "-o=jsonpath={.items[*].metadata.uid}",
+				"validatingadmissionpolicies,validatingadmissionpolicybindings,clusterroles,clusterrolebindings,roles,rolebindings,serviceaccounts,configmaps,daemonsets,deployments,pdb"))
 		}
-		Expect(strings.Fields(ours())).To(HaveLen(len(render(""))))
+		Expect(ours()).To(HaveLen(len(render(""))))
 		uninstall()
 		Eventually(ours).Should(BeEmpty())
 	})
@@ -123,7 +139,9 @@ func usedRights(program string) ([]right, error) {
 		if request.Resource == "namespaces" {
 			request.Namespace = "" // The audit log files a Namespace under itself.
 		}
-		rights = append(rights, right{request.Namespace, request.Resource, request.Verb})
+		if used := (right{request.Namespace, request.Resource, request.Verb}); !slices.Contains(rights, used) {
+			rights = append(rights, used)
+		}
 	}
 	return rights, err
 }
