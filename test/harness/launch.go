@@ -37,6 +37,8 @@ type Launch struct {
 	Kubeconfig string   // a path
 	// NodeName is the agent's Node. The default is its VM's name.
 	NodeName string
+	// Network, if set, is the namespace that the agent runs in.
+	Network *Network
 	// Host is the pruner's VM, which then gives it its folder and service account.
 	// The default is a new VM of fakecloud.DefaultAccount, told to list fakecloud.DefaultFolder.
 	Host *fakecloud.VM
@@ -98,11 +100,17 @@ func (c *Cluster) startProgram(ctx context.Context, s setting, launch Launch) (_
 	if err != nil {
 		return nil, err
 	}
+	if launch.Network != nil {
+		metadataURL, launch.Wrapper = "http://"+networkMetadataHost, append(launch.Network.enter(), launch.Wrapper...)
+	}
 	s.flags = append(s.flags, "--metadata-url="+metadataURL)
 	if launch.Command == "" {
 		address, err := c.FreeAddress()
 		if err != nil {
 			return nil, err
+		}
+		if launch.Network != nil {
+			address = launch.Network.listenAddress
 		}
 		s.flags = append(s.flags, "--listen-address="+address)
 	}
