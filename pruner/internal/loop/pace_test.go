@@ -1,0 +1,135 @@
+package loop_test
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/yc-node/yc-node/internal/reason"
+	"github.com/yc-node/yc-node/pkg/inventory"
+	"github.com/yc-node/yc-node/pkg/keys"
+	"github.com/yc-node/yc-node/pruner/internal/loop"
+	"github.com/yc-node/yc-node/pruner/internal/verdict"
+)
+
+func (w *world) warnings(why reason.Reason) int {
+	return len(slices.DeleteFunc(slices.Clone(w.state.Warnings), func(n reason.Notice) bool { return n.Reason != why }))
+}
+
+func TestANodeGoesWhenItComesDue(t *testing.T) {
+	rules := defaultRules()
+	rules.GracePeriod = 33 * time.Second
+	w := newWorld(t, rules, "a")
+	gone := w.workers(3, "a")[0]
+	w.run(time.Second)
+	w.deleteVM(gone.vm)
+
+	// The next listing is at 10 s, so it is due at 43 s, between two listings.
+	if w.run(41900 * time.Millisecond); len(w.nodes) != 3 {
+		t.Fatal("deleted before the grace period was over")
+	}
+	if w.run(200 * time.Millisecond); len(w.nodes) != 2 {
+		t.Fatal("not deleted when the grace period was over")
+	}
+}
+
+func TestAMassDeletionGoesAtTheBudgetsPace(t *testing.T) {
+	w := newWorld(t, defaultRules(), "a")
+	for _, n := range w.workers(200, "a")[:100] {
+		w.deleteVM(n.vm)
+	}
+	w.run(31 * time.Second)
+	if len(w.nodes) != 180 || w.warnings(reason.BudgetExhausted) != 80 {
+		t.Fatalf("%d Nodes and %d warnings after the first minute's budget, want 180 and 80", len(w.nodes), w.warnings(reason.BudgetExhausted))
+	}
+	if w.run(7 * time.Minute); len(w.nodes) != 100 {
+		t.Fatalf("%d Nodes in the end, want 100", len(w.nodes))
+	}
+}
+
+func TestCloudCallsDoNotGrowWithTroubledNodes(t *testing.T) {
+	for name, test := range map[string]struct {
+		trouble   func(*world, *node)
+		perMinute int
+	}{
+		"NotReady":     {func(_ *world, n *node) { n.alive = false }, 6},
+		"stopped":      {func(_ *world, n *node) { n.alive, n.vm.Status = false, inventory.Stopped }, 6},
+		"moved":        {func(_ *world, n *node) { n.vm.FolderID = "unlisted" }, 24},
+		"lookups fail": {func(w *world, n *node) { w.deleteVM(n.vm); w.faults.lookupsFail = true }, 24},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, defaultRules(), "a")
+			for _, n := range w.workers(200, "a")[:60] {
+				test.trouble(w, n)
+			}
+			w.run(2 * time.Minute)
+			w.calls = 0
+			if w.run(time.Minute); w.calls > test.perMinute || len(w.nodes) != 200 {
+				t.Errorf("%d calls a minute and %d Nodes, want at most %d and 200", w.calls, len(w.nodes), test.perMinute)
+			}
+		})
+	}
+}
+
+func TestABacklogOfBadLookupsDoesNotHoldUpANewDeletion(t *testing.T) {
+	w := newWorld(t, defaultRules(), "a")
+	nodes := w.workers(200, "a")
+	for _, n := range nodes[:90] {
+		n.alive, n.vm.FolderID = false, "unlisted"
+	}
+	w.run(time.Minute)
+	w.deleteVM(nodes[199].vm)
+	if w.run(41 * time.Second); len(w.nodes) != 199 {
+		t.Errorf("%d Nodes, want 199", len(w.nodes))
+	}
+}
+
+func TestAMovedVMIsNotLookedUpEveryInterval(t *testing.T) {
+	w := newWorld(t, defaultRules(), "a")
+	moved := w.workers(3, "a")[0]
+	moved.alive, moved.vm.FolderID = false, "unlisted"
+	w.run(5 * time.Minute)
+	if lookups := w.calls - 30; lookups != 1 || w.warnings(reason.VMInAnotherFolder) != 1 {
+		t.Errorf("%d lookups and warnings %v, want one of each", lookups, w.state.Warnings)
+	}
+}
+
+func TestAFailedListingWarnsOnFewNodes(t *testing.T) {
+	for nodes, want := range map[int]int{0: 1, 3: 3, 50: 10} {
+		w := newWorld(t, defaultRules(), "a")
+		w.workers(nodes, "a")
+		w.faults.listings = map[string]listingFault{"a": {hide: nodes, fail: true}}
+		if w.run(time.Second); w.warnings(reason.ListingFailed) != want {
+			t.Errorf("with %d Nodes: %d warnings, want %d", nodes, w.warnings(reason.ListingFailed), want)
+		}
+	}
+}
+
+func TestForeseeGivesALeadersVerdictsAndWritesNothing(t *testing.T) {
+	w := newWorld(t, defaultRules(), "a")
+	nodes := w.workers(8, "a")
+	w.deleteVM(nodes[0].vm)
+	w.deleteVM(nodes[1].vm)
+	nodes[1].alive = true
+	nodes[2].vm.FolderID = "unlisted"
+	nodes[3].alive, nodes[3].vm.Status = false, inventory.Stopped
+	w.pass(time.Minute)
+
+	forecasts, _ := loop.Foresee(background, w.config())
+	for i, want := range []verdict.Verdict{
+		{Action: verdict.Delete, Rule: verdict.RuleUnchanged},
+		{Action: verdict.Wait, Rule: verdict.RuleSilent},
+		{Action: verdict.Keep, Rule: verdict.RuleLookup},
+		{Action: verdict.Keep, Rule: verdict.RuleMissing},
+	} {
+		if got := forecasts[i].Verdict; got.Action != want.Action || got.Rule != want.Rule {
+			t.Errorf("Node %d: got %+v, want %s by rule %d", i, got, want.Action, want.Rule)
+		}
+	}
+	if forecasts[3].Changes[0].Reason != reason.ShutdownTaintAdded {
+		t.Errorf("the stopped VM's Node would get %v", forecasts[3].Changes)
+	}
+	if len(w.nodes) != 8 || nodes[3].tainted(keys.TaintShutdown) {
+		t.Error("it wrote")
+	}
+}
