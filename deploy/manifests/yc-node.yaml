@@ -194,13 +194,14 @@ spec:
       message: >-
         this credential is bound to no node: an agent needs the token of a pod on its
         node, or a certificate for the user yc-node-agent:<node name>
+    # Without dyn, the type checker also tries these on events.k8s.io, and warns.
     - expression: >-
-        object.involvedObject.?kind.orValue('') == 'Node' &&
-        object.involvedObject.?name.orValue('') == variables.ownNode
+        dyn(object).involvedObject.?kind.orValue('') == 'Node' &&
+        dyn(object).involvedObject.?name.orValue('') == variables.ownNode
       reason: Forbidden
       messageExpression: >-
         'the agent of ' + variables.ownNode + ' may report only on its own Node'
-    - expression: object.?source.?component.orValue('') == 'yc-node-agent'
+    - expression: dyn(object).?source.?component.orValue('') == 'yc-node-agent'
       reason: Forbidden
       message: an agent may report only as yc-node-agent
 ---

@@ -64,6 +64,7 @@ var _ = Describe("The admission policy", Ordered, ContinueOnFailure, func() {
 	BeforeAll(func() {
 		install(`allowedKeys: [node-role.kubernetes.io/worker, pool.k8s.io/, opened, team.example.com/]`)
 		awaitOpen("opened")
+		Eventually(report).WithArguments(clientOf(certificateOf("other")), "Pod", ownNode, "kubelet").Should(beRefused())
 		agents = map[string]kubernetes.Interface{
 			"a pod's token": clientOf(agentPodOn(ownNode).token()),
 			"a certificate": clientOf(certificateOf(ownNode)),
@@ -193,7 +194,7 @@ var _ = Describe("The admission policy", Ordered, ContinueOnFailure, func() {
 			client := clientOf(identity())
 			Expect(writeError(setLabel("team"), client)).To(beRefused(message))
 			Expect(writeError(merge(`{"status":{"addresses":null}}`).viaStatus(), client)).To(beRefused(message))
-			Eventually(report).WithArguments(client, "Node", ownNode, harness.AgentName).Should(beRefused(message))
+			Expect(report(client, "Node", ownNode, harness.AgentName)).To(beRefused(message))
 		},
 		Entry("the token of a pod on another node", func() harness.Identity { return agentPodOn("other").token() }, "the agent of other may"),
 		Entry("another node's certificate", func() harness.Identity { return certificateOf("other") }, "the agent of other may"),
@@ -217,7 +218,7 @@ var _ = Describe("The admission policy", Ordered, ContinueOnFailure, func() {
 
 	It("lets an agent report on its own Node, in its own name only", func() {
 		for credential, client := range agents {
-			Eventually(report).WithArguments(client, "Pod", ownNode, harness.AgentName).Should(beRefused("the agent of own may report only on its own Node"), credential)
+			Expect(report(client, "Pod", ownNode, harness.AgentName)).To(beRefused("the agent of own may report only on its own Node"), credential)
 			Expect(report(client, "Node", ownNode, harness.PrunerName)).To(beRefused("an agent may report only as yc-node-agent"), credential)
 			Expect(report(client, "Node", ownNode, harness.AgentName)).To(Succeed(), credential)
 		}

@@ -108,13 +108,14 @@ spec:
   {{- include "yc-node.agentIdentity" . | nindent 2 }}
   validations:
     {{- include "yc-node.boundToNode" . | nindent 4 }}
+    # Without dyn, the type checker also tries these on events.k8s.io, and warns.
     - expression: >-
-        object.involvedObject.?kind.orValue('') == 'Node' &&
-        object.involvedObject.?name.orValue('') == variables.ownNode
+        dyn(object).involvedObject.?kind.orValue('') == 'Node' &&
+        dyn(object).involvedObject.?name.orValue('') == variables.ownNode
       reason: Forbidden
       messageExpression: >-
         'the agent of ' + variables.ownNode + ' may report only on its own Node'
-    - expression: object.?source.?component.orValue('') == 'yc-node-agent'
+    - expression: dyn(object).?source.?component.orValue('') == 'yc-node-agent'
       reason: Forbidden
       message: an agent may report only as yc-node-agent
 ---
