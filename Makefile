@@ -41,12 +41,13 @@ test-suites: ## Run the built programs against a real API server (SUITE=agent fo
 	@for tool in etcd kube-apiserver yc-node-agent yc-node-pruner; do hack/tool.sh $$tool >/dev/null; done
 	go -C test test -race -count=1 -timeout 30m -p $(SUITES_AT_ONCE) $(if $(SUITE),./suite/$(SUITE),./...)
 
+# With -race, lint and vet reuse the packages that the tests compiled.
 .PHONY: lint
 lint: ## Run golangci-lint, which checks formatting too
 	linter=$$(hack/tool.sh golangci-lint); \
+	export GOFLAGS="$$(go env GOFLAGS) -race"; \
 	for module in $(MODULES); do (cd $$module && "$$linter" run --allow-parallel-runners ./...); done
 
-# With -race, vet reuses the packages that the tests compiled.
 .PHONY: vet
 vet: ## Run go vet
 	for module in $(MODULES); do go -C $$module vet -race ./...; done
