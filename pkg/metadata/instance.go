@@ -128,7 +128,7 @@ func ParseInstance(reply []byte) (Instance, error) {
 	switch {
 	case !providerid.ValidPart(instance.ID):
 		return Instance{}, errors.New("the reply has no valid instance ID")
-	case !providerid.ValidPart(instance.Zone) || len(content.IsLabelValue(instance.Zone)) > 0:
+	case !isLabelValue(instance.Zone) || !isLabelValue(instance.Region()):
 		return Instance{}, errors.New("the reply has no valid zone")
 	case instance.FolderID != "" && !providerid.ValidPart(instance.FolderID):
 		return Instance{}, errors.New("the reply's folder ID is not valid")
@@ -172,3 +172,5 @@ func parseAddress(text string) (netip.Addr, bool) {
 	ip, err := netip.ParseAddr(text)
 	return ip.Unmap(), err == nil && ip.Zone() == "" && !ip.Unmap().IsUnspecified()
 }
+
+func isLabelValue(text string) bool { return text != "" && len(content.IsLabelValue(text)) == 0 }

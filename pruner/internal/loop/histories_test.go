@@ -21,10 +21,10 @@ func TestHistories(t *testing.T) {
 	var histories, deletions int
 	rapid.Check(t, func(t *rapid.T) {
 		h := newHistory(t)
-		for range h.upTo(30) {
+		for range h.Below(30) {
 			h.happen()
-			if h.coin() {
-				h.run(time.Duration(1+h.upTo(45_000)) * time.Millisecond)
+			if h.OneIn(2) {
+				h.run(time.Duration(1+h.Below(45_000)) * time.Millisecond)
 			}
 		}
 		h.calmDown()
@@ -43,30 +43,23 @@ func TestHistories(t *testing.T) {
 
 type history struct {
 	*world
-	draws *rapid.T
+	seeded.Dice
 }
 
-// upTo draws evenly, where rapid's own integers favour small values.
-func (h history) upTo(n int) int {
-	return int(rapid.Uint32().Draw(h.draws, "") * 2654435761 >> 8 % uint32(n))
-}
-
-func (h history) coin() bool { return h.upTo(2) == 1 }
-
-func pick[T any](h history, among ...T) T { return among[h.upTo(len(among))] }
+func pick[T any](h history, among ...T) T { return seeded.Pick(h.Dice, among...) }
 
 func newHistory(t *rapid.T) history {
-	h := history{draws: t}
+	h := history{Dice: seeded.Dice{T: t}}
 	rules := defaultRules()
 	rules.Interval = pick(h, 10*time.Second, 7*time.Second, 40*time.Second)
 	rules.GracePeriod = pick(h, 30*time.Second, 25*time.Second, time.Minute)
 	rules.MinNodeAge = pick(h, 0, 2*time.Minute)
 	rules.OutOfServiceAfter = pick(h, 0, 30*time.Second)
 	rules.MaxDeletions = pick(h, nil, new(1), new(2))
-	rules.TrustEmptyFolder = h.upTo(4) == 3
+	rules.TrustEmptyFolder = h.OneIn(4)
 	h.world = newWorld(t, rules, pick(h, []string{"a"}, []string{"a", "b"})...)
 	h.calmFaults()
-	for range 2 + h.upTo(6) {
+	for range 2 + h.Below(6) {
 		h.join(time.Hour)
 	}
 	return h
@@ -94,16 +87,16 @@ func (h history) join(age time.Duration) {
 		return
 	}
 	vm := h.createVM(name, h.folder())
-	if old := h.find(name); old != nil && h.coin() {
+	if old := h.find(name); old != nil && h.OneIn(2) {
 		h.adopt(old)
 		return
 	}
-	n := h.register(vm, pick(h, recorded, recorded, unrecorded, style(h.upTo(int(styles)))), age)
-	n.noLease = h.upTo(8) == 7
+	n := h.register(vm, pick(h, recorded, recorded, unrecorded, style(h.Below(int(styles)))), age)
+	n.noLease = h.OneIn(8)
 }
 
 func (h history) happen() {
-	switch h.upTo(10) {
+	switch h.Below(10) {
 	case 0:
 		h.join(0)
 	case 1, 2, 3:
@@ -125,7 +118,7 @@ func (h history) happen() {
 }
 
 func (h history) toVM(vm *inventory.VM) {
-	switch h.upTo(8) {
+	switch h.Below(8) {
 	case 0:
 		vm.FolderID = h.folder()
 	case 1:
@@ -169,12 +162,12 @@ func (h history) toNode() func(*node) {
 
 func (h history) fault() {
 	f, folder := &h.faults, pick(h, h.folders...)
-	switch h.upTo(15) {
+	switch h.Below(15) {
 	case 0:
-		f.listings[folder] = listingFault{hide: h.upTo(4), fail: true}
+		f.listings[folder] = listingFault{hide: h.Below(4), fail: true}
 	case 1, 2:
 		f.listings[folder] = listingFault{hide: pick(h, 1, 2, 3, 100)}
-		f.lookupsDeny = h.coin()
+		f.lookupsDeny = h.OneIn(2)
 	case 3:
 		late, _ := h.listed(folder)
 		f.listings[folder] = listingFault{late: append([]inventory.VM{}, late...)}

@@ -1,0 +1,117 @@
+package apply
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/yc-node/yc-node/agent/internal/plan"
+	"github.com/yc-node/yc-node/internal/kube"
+	"github.com/yc-node/yc-node/internal/reason"
+)
+
+func (s *server) mustConverge(t *testing.T) Result {
+	t.Helper()
+	result, err := s.converge(s.node)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return result
+}
+
+func TestANewNodeCostsTwoWritesAndADryRunNone(t *testing.T) {
+	s := newServer()
+	s.writer.DryRun = true
+	if result := s.mustConverge(t); s.writes != 0 || len(result.Done) == 0 {
+		t.Errorf("a dry run made %d writes, and reported %v", s.writes, result.Done)
+	}
+	s.writer.DryRun = false
+	s.mustConverge(t)
+	if s.mustConverge(t); s.writes != 2 || plan.Uninitialized(s.node) {
+		t.Errorf("%d writes left %v", s.writes, s.node)
+	}
+}
+
+func TestRefusedLabelsAreSiftedOutAndTriedAgainLater(t *testing.T) {
+	s := newServer()
+	s.admit, s.in.VM.NodeLabels = policy, "banned-1=x,banned-2=x"
+	for i := range 100 {
+		s.in.VM.NodeLabels += fmt.Sprintf(",label-%d=x", i)
+	}
+	requests := 0
+	s.before = func() error { requests++; return nil }
+	result := s.mustConverge(t)
+	if len(s.node.Labels) != 104 || plan.Uninitialized(s.node) || len(result.Warnings) != 2 || requests > 25 {
+		t.Fatalf("%d requests left %d labels, the taints %v and the warnings %v", requests, len(s.node.Labels), s.node.Spec.Taints, result.Warnings)
+	}
+	requests, s.admit = 0, newServer().admit
+	if s.mustConverge(t); requests != 0 {
+		t.Errorf("asked again at once")
+	}
+	s.in.Now = result.Revisit
+	if s.mustConverge(t); len(s.node.Labels) != 106 {
+		t.Errorf("%d labels once the policy allows all", len(s.node.Labels))
+	}
+}
+
+func TestARefusalOfEverythingBlamesNoLabel(t *testing.T) {
+	s := newServer()
+	s.mustConverge(t)
+	s.in.VM.NodeLabels = "a=b"
+	s.admit = func(_, _ *corev1.Node) error {
+		return apierrors.NewForbidden(corev1.Resource("nodes"), "n", errors.New("not yours"))
+	}
+	if result, err := s.converge(s.node); !kube.IsRefusal(err) || len(result.Warnings) != 0 {
+		t.Errorf("got %v, with the warnings %v", err, result.Warnings)
+	}
+}
+
+func TestAWriteThatAWebhookDropsIsAnErrorAndKeepsTheTaint(t *testing.T) {
+	s := newServer()
+	s.admit = func(_, next *corev1.Node) error { next.Status.Addresses = nil; return nil }
+	result, err := s.converge(s.node)
+	if err == nil || !strings.Contains(err.Error(), "webhook") || !plan.Uninitialized(s.node) || s.writes != 1 || len(result.Done) != 0 {
+		t.Errorf("%d writes, the error %v, done: %v", s.writes, err, result.Done)
+	}
+}
+
+func TestItDoesNotFight(t *testing.T) {
+	s := newServer()
+	s.mustConverge(t)
+	undo := func(node *corev1.Node) { node.Status.Addresses = nil }
+	var result Result
+	for range 3600 {
+		s.in.Now = s.in.Now.Add(time.Second)
+		s.update(undo)
+		result = s.mustConverge(t)
+	}
+	if s.writes > 25 || s.writes < 15 || len(result.Warnings) != 1 || result.Warnings[0].Reason != reason.WritesUndone {
+		t.Fatalf("an hour's fight took %d writes, with the warnings %v", s.writes, result.Warnings)
+	}
+
+	s.in.VM.NodeLabels = "a=b"
+	if s.mustConverge(t); s.node.Labels["a"] != "b" {
+		t.Error("a fight over addresses holds up a label")
+	}
+	s.in.VM.NICs[0].IP = netip.MustParseAddr("10.0.0.2")
+	if result = s.mustConverge(t); len(s.node.Status.Addresses) == 0 || len(result.Warnings) != 0 {
+		t.Error("a new address is held for the old one's fight")
+	}
+}
+
+func TestDriftNowAndThenIsNoFight(t *testing.T) {
+	s := newServer()
+	for range 20 {
+		s.in.Now = s.in.Now.Add(2 * time.Minute)
+		s.update(func(node *corev1.Node) { node.Status.Addresses = nil })
+		if result := s.mustConverge(t); len(s.node.Status.Addresses) == 0 || len(result.Warnings) > 0 {
+			t.Fatalf("not repaired at once: %v", result.Warnings)
+		}
+	}
+}

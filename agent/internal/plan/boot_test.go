@@ -1,0 +1,74 @@
+package plan
+
+import (
+	"net/netip"
+	"testing"
+)
+
+func TestBootTaints(t *testing.T) {
+	const (
+		taints          = "bootTaints: [{key: yc-node/booting, effect: NoSchedule}]\n"
+		placed, lifted  = "taint yc-node/booting:NoSchedule=", "-taint yc-node/booting:NoSchedule"
+		waiting, passed = "condition yc-node/GatesWaiting=True", "condition yc-node/GatesWaiting=False"
+	)
+	isNew := (*Input).uninitialize
+	reboot := func(in *Input) { in.Settings.BootID += "+" }
+	removedByAnother := func(in *Input) { in.Node.Spec.Taints = nil }
+	unit := func(active bool) func(*Input) {
+		return func(in *Input) { in.Host.ActiveUnits = map[string]bool{"a.service": active} }
+	}
+	link := func(mac string, up bool, address string) func(*Input) {
+		return func(in *Input) { in.Host.Links = []Link{{mac, up, []netip.Addr{netip.MustParseAddr(address)}}} }
+	}
+	unitGate := config(taints + "gates: {units: [a]}")
+	runStories(t, map[string][]step{
+		"with no gate they wait for another controller": {
+			then(all(isNew, config(taints)), placed, untaint),
+			then(removedByAnother),
+			then(reboot, placed),
+			then(config(""), lifted),
+		},
+		"a unit gate opens once a boot": {
+			then(all(isNew, unitGate), placed, waiting, untaint),
+			then(unit(true), lifted, passed),
+			then(unit(false)),
+			then(reboot, placed, waiting),
+			then(removedByAnother, passed),
+		},
+		"gates that have passed need no taint": {then(all(isNew, unitGate, unit(true)), untaint), then(unit(false))},
+		"a NIC gate needs the right link, up, with its address": {
+			then(all(isNew, config(taints+"gates: {nics: true}")), placed, waiting, untaint),
+			then(link("mac-s1", false, "10.0.0.1")),
+			then(link("mac-s1", true, "10.0.0.2")),
+			then(link("mac-s2", true, "10.0.0.1")),
+			then(link("mac-s1", true, "10.0.0.1"), lifted, passed),
+		},
+		"configuring them taints no running machine": {then(config(taints)), then(reboot, placed)},
+		"unless it has booted since its kubelet last spoke": {
+			then(all(config(taints), func(in *Input) { in.Node.Status.NodeInfo.BootID = "earlier" }), placed),
+		},
+		"a refused one blocks, and is tried again": {
+			then(all(isNew, config(taints), refuse(ChangeID{Field: Taint, Key: "yc-node/booting:NoSchedule"})), "!TaintNotApplied"),
+			then(func(in *Input) { in.Refused = nil }, placed, untaint),
+		},
+		"one that is also declared for good stays": {
+			then(all(isNew, config("bootTaints: [{key: a, effect: NoSchedule}]\ngates: {units: [a]}"), taintList("a:NoSchedule")), "taint a:NoSchedule=", untaint),
+			then(unit(true)),
+		},
+	})
+}
+
+func TestTheHostIsReadOnlyWhileAGateHolds(t *testing.T) {
+	in := newNode()
+	in.configure("bootTaints: [{key: a, effect: NoSchedule}]\ngates: {units: [a]}")
+	for i, active := range []bool{false, true} {
+		if len(in.Needs().Units) != 1 {
+			t.Fatalf("decision %d does not read the unit", i+1)
+		}
+		in.Host.ActiveUnits = map[string]bool{"a.service": active}
+		in.converge()
+	}
+	if needs := in.Needs(); needs.Units != nil {
+		t.Errorf("still needs %+v", needs)
+	}
+}

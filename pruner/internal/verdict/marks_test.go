@@ -1,0 +1,76 @@
+package verdict
+
+import (
+	"maps"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/yc-node/yc-node/pkg/inventory"
+	"github.com/yc-node/yc-node/pkg/keys"
+)
+
+// doubtedSurvey shows a VM in a listing that is not believed, which marks do not mind.
+func doubtedSurvey(vm inventory.VM) *Survey {
+	return NewSurvey(Rules{}, []Listing{{Folder: "a", VMs: []inventory.VM{vm}, Err: errDown}}, nil)
+}
+
+func TestTaints(t *testing.T) {
+	taints := map[string]corev1.Taint{
+		"other":    {Key: "other", Effect: corev1.TaintEffectNoSchedule},
+		"shutdown": {Key: keys.TaintShutdown, Effect: corev1.TaintEffectNoSchedule},
+		"ours":     {Key: keys.TaintOutOfService, Value: keys.OutOfServiceValue, Effect: corev1.TaintEffectNoExecute},
+		"theirs":   {Key: keys.TaintOutOfService, Value: "nodeshutdown", Effect: corev1.TaintEffectNoExecute},
+	}
+	for _, test := range []struct {
+		status    inventory.Status
+		ready     bool
+		has, want string
+	}{
+		{"STOPPING", true, "other", "other shutdown"},
+		{"STOPPED", false, "", "shutdown"},
+		{"CRASHED", false, "", "shutdown"},
+		{"DELETING", false, "", "shutdown"},
+		{"STOPPED", false, "shutdown ours", "shutdown ours"},
+		{"RESTARTING", false, "", ""},
+		{"STARTING", true, "shutdown ours", "shutdown ours"},
+		{"RUNNING", false, "shutdown ours", "shutdown"},
+		{"RUNNING", true, "shutdown other theirs", "other theirs"},
+	} {
+		node := testNode("yandex://vm", "a", test.ready)
+		for name := range strings.FieldsSeq(test.has) {
+			node.Spec.Taints = append(node.Spec.Taints, taints[name])
+		}
+		got, changes := Taints(NodeOf(node), doubtedSurvey(inventory.VM{ID: "vm", Status: test.status}))
+		want := strings.Fields(test.want)
+		same := len(got) == len(want) && (len(changes) == 0) == (test.has == test.want)
+		for i := 0; same && i < len(want); i++ {
+			same = got[i] == taints[want[i]]
+		}
+		if !same {
+			t.Errorf("%+v: got %v, with the changes %v", test, got, changes)
+		}
+	}
+}
+
+func TestLabels(t *testing.T) {
+	node := testNode("yandex://vm", "a", true)
+	for _, test := range []struct {
+		vm   inventory.VM
+		want map[string]string
+	}{
+		{inventory.VM{ID: "other", Platform: "standard-v3"}, nil},
+		{inventory.VM{ID: "vm", Platform: "not a label"}, map[string]string{keys.LabelPreemptible: "false"}},
+		{inventory.VM{ID: "vm", Platform: "standard-v3", Preemptible: true}, map[string]string{
+			keys.LabelPreemptible: "true", keys.LabelInstanceType: "standard-v3", keys.LabelInstanceTypeBeta: "standard-v3",
+		}},
+	} {
+		if node.Labels, _ = Labels(NodeOf(node), doubtedSurvey(test.vm)); !maps.Equal(node.Labels, test.want) {
+			t.Errorf("%+v: got %v", test.vm, node.Labels)
+		}
+		if again, _ := Labels(NodeOf(node), doubtedSurvey(test.vm)); again != nil {
+			t.Errorf("%+v: would write %v again", test.vm, again)
+		}
+	}
+}
