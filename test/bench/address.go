@@ -1,0 +1,82 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/yc-node/yc-node/test/harness"
+)
+
+const (
+	addressChanges = 10
+	// The baseline's changes are spread over its five minutes between updates, as
+	// real ones would be. Bunched at the start, each would take the whole period.
+	baselineAddressGap = 5 * time.Minute / addressChanges
+)
+
+// measureAddress attaches public IPs. A short run leaves the baseline out.
+func measureAddress(ctx context.Context, b *bench) ([]row, error) {
+	s, err := b.open(ctx, harness.Options{})
+	if err != nil {
+		return nil, err
+	}
+	defer s.close()
+	o, err := s.observe(ctx)
+	if err != nil {
+		return nil, err
+	}
+	workers := s.addWorkers(addressChanges)
+	if err := s.establish(ctx, workers); err != nil {
+		return nil, err
+	}
+
+	const change = "Public IP changed to Node updated"
+	median := row{measure: change + ": median"}
+	slowest := row{measure: fmt.Sprintf("%s: slowest of %d", change, len(workers)), target: under(span(time.Second))}
+	// The baseline goes first, which lets the scenarios beside this one finish their set-up.
+	if !b.short {
+		theirs, err := s.changeAddressesUnderBaseline(ctx, o, workers)
+		if err != nil {
+			return nil, err
+		}
+		median.baseline, slowest.baseline = span(theirs.median()), span(theirs.slowest())
+	}
+	if err := s.startAgents(ctx, workers); err != nil {
+		return nil, err
+	}
+	if err := sleep(ctx, 2*time.Second); err != nil {
+		return nil, err
+	}
+	ours, err := changeAddresses(ctx, o, workers, "203.0.113.", 250*time.Millisecond)
+	if err != nil {
+		return nil, err
+	}
+	median.ours, slowest.ours = span(ours.median()), span(ours.slowest())
+	return []row{median, slowest}, nil
+}
+
+func (s *stage) changeAddressesUnderBaseline(ctx context.Context, o *observer, workers []*worker) (samples, error) {
+	baseline, err := s.startBaseline(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer baseline.Kill()
+	if err := sleep(ctx, baselineAddressGap/2); err != nil {
+		return nil, err
+	}
+	return changeAddresses(ctx, o, workers, "198.51.100.", baselineAddressGap)
+}
+
+func changeAddresses(ctx context.Context, o *observer, workers []*worker, network string, gap time.Duration) (samples, error) {
+	return paced(ctx, workers, gap, func(ctx context.Context, w *worker) (time.Duration, error) {
+		address, began := fmt.Sprint(network, slices.Index(workers, w)+1), time.Now()
+		w.vm.SetPublicIP(address)
+		return o.since(ctx, began, w, func(s sighting) bool {
+			return slices.Contains(harness.Addresses(s.node, corev1.NodeExternalIP), address)
+		})
+	})
+}

@@ -1,0 +1,80 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	cloudprovider "k8s.io/cloud-provider"
+	"k8s.io/cloud-provider/config"
+	"k8s.io/cloud-provider/config/install"
+	"k8s.io/cloud-provider/config/v1alpha1"
+	"k8s.io/cloud-provider/controllers/node"
+	"k8s.io/cloud-provider/controllers/nodelifecycle"
+	"k8s.io/component-base/metrics/prometheus/controllers"
+)
+
+// defaults come from the scheme that upstream's flags take theirs from. Its
+// options package would link in an API server, and add that to the memory figure.
+func defaults() (config.CloudControllerManagerConfiguration, error) {
+	var (
+		versioned v1alpha1.CloudControllerManagerConfiguration
+		settings  config.CloudControllerManagerConfiguration
+	)
+	install.Scheme.Default(&versioned)
+	if err := install.Scheme.Convert(&versioned, &settings, nil); err != nil {
+		return settings, fmt.Errorf("reading upstream's defaults: %w", err)
+	}
+	// The one default that upstream sets in its options.
+	workers := &settings.NodeController
+	workers.ConcurrentNodeStatusUpdates = cmp.Or(workers.ConcurrentNodeStatusUpdates, workers.ConcurrentNodeSyncs)
+	return settings, nil
+}
+
+// runControllers prints one line, the settings, once the controllers run on a full cache.
+func runControllers(ctx context.Context, kubeconfig string, cloud cloudprovider.Interface) error {
+	settings, err := defaults()
+	if err != nil {
+		return err
+	}
+	access, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
+	if err != nil {
+		return fmt.Errorf("reading the kubeconfig: %w", err)
+	}
+	connection := settings.Generic.ClientConnection
+	access.DisableCompression = true
+	access.AcceptContentTypes, access.ContentType = connection.AcceptContentTypes, connection.ContentType
+	access.QPS, access.Burst = connection.QPS, int(connection.Burst)
+	// Each client has a rate limit of its own.
+	client := func(name string) kubernetes.Interface {
+		return kubernetes.NewForConfigOrDie(rest.AddUserAgent(rest.CopyConfig(access), name))
+	}
+
+	factory := informers.NewSharedInformerFactory(client("shared-informers"), settings.Generic.MinResyncPeriod.Duration)
+	nodes, workers, monitor := factory.Core().V1().Nodes(), settings.NodeController, settings.NodeLifecycleController
+	initializer, err := node.NewCloudNodeController(nodes, client("cloud-node"), cloud,
+		settings.NodeStatusUpdateFrequency.Duration, workers.ConcurrentNodeSyncs, workers.ConcurrentNodeStatusUpdates)
+	if err != nil {
+		return fmt.Errorf("making the cloud-node controller: %w", err)
+	}
+	lifecycle, err := nodelifecycle.NewCloudNodeLifecycleController(nodes, client("cloud-node-lifecycle"), cloud,
+		monitor.NodeMonitorPeriod.Duration, int(monitor.ConcurrentNodeLifecycleSyncs))
+	if err != nil {
+		return fmt.Errorf("making the cloud-node-lifecycle controller: %w", err)
+	}
+	factory.Start(ctx.Done())
+	factory.WaitForCacheSync(ctx.Done())
+
+	metrics := controllers.NewControllerManagerMetrics("baseline")
+	go initializer.RunWithContext(ctx, metrics)
+	go lifecycle.Run(ctx, metrics)
+	fmt.Printf("workers: %d node, %d status, %d lifecycle; a client for each controller at %g QPS, burst %d, %s; monitor period %s; status updates every %s\n",
+		workers.ConcurrentNodeSyncs, workers.ConcurrentNodeStatusUpdates, monitor.ConcurrentNodeLifecycleSyncs,
+		access.QPS, access.Burst, access.ContentType, monitor.NodeMonitorPeriod.Duration, settings.NodeStatusUpdateFrequency.Duration)
+	<-ctx.Done()
+	return nil
+}

@@ -1,0 +1,4 @@
+.PHONY: bench
+bench: build ## Measure both programs beside the upstream controllers (ONLY=join,agent for some; SHORT=1 to try it out)
+	cd test/bench && $(GO_BUILD) -ldflags "-s -w" -o ../../.tools/bench/ ./...
+	@exec .tools/bench/bench -only "$(ONLY)" $(if $(filter-out 0,$(SHORT)),-short)

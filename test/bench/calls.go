@@ -1,0 +1,67 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/yc-node/yc-node/test/harness"
+)
+
+// measureCalls counts calls to the cloud's API while NotReady Nodes' VMs run on,
+// as behind a network fault.
+func measureCalls(ctx context.Context, b *bench) ([]row, error) {
+	s, err := b.open(ctx, harness.Options{})
+	if err != nil {
+		return nil, err
+	}
+	defer s.close()
+	nodes, unready := scaled(b, 1000, 100), scaled(b, 300, 30)
+	if err := errors.Join(s.establish(ctx, s.addWorkers(unready), notReady), s.establish(ctx, s.addWorkers(nodes-unready))); err != nil {
+		return nil, err
+	}
+
+	pruner, err := s.startPruner(ctx, "--min-node-age=0")
+	if err != nil {
+		return nil, err
+	}
+	ours, err := s.callsInAMinute(ctx, pruner.Process)
+	if err != nil {
+		return nil, err
+	}
+	pruner.Kill()
+
+	before := s.cloud.Calls()
+	baseline, err := s.startBaseline(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// Every five minutes, and at its start, the baseline also asks about each Node.
+	// That is left out, in its favour. Its other loop is no faster, so twice as many calls see it out.
+	if err := poll(ctx, time.Second, "the baseline's first pass", func() (bool, error) {
+		return s.cloud.Calls()-before >= 2*nodes, stillRuns(baseline.Process)
+	}); err != nil {
+		return nil, err
+	}
+	theirs, err := s.callsInAMinute(ctx, baseline.Process)
+	if err != nil {
+		return nil, err
+	}
+	return []row{{
+		measure: fmt.Sprintf("Cloud calls a minute, %d Nodes with %d NotReady", nodes, unready),
+		ours:    count(ours), baseline: count(theirs), target: atMost(count(12)).and(ratioAtLeast(200)),
+	}}, nil
+}
+
+func (s *stage) callsInAMinute(ctx context.Context, caller *harness.Process) (int, error) {
+	before := s.cloud.Calls()
+	if err := errors.Join(sleep(ctx, time.Minute), stillRuns(caller)); err != nil {
+		return 0, err
+	}
+	calls := s.cloud.Calls() - before
+	if calls == 0 {
+		return 0, fmt.Errorf("%s made no call", caller)
+	}
+	return calls, nil
+}

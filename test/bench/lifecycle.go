@@ -1,0 +1,105 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/yc-node/yc-node/test/fakecloud"
+	"github.com/yc-node/yc-node/test/harness"
+)
+
+const (
+	// Losses of each kind come a second apart, so that they meet every phase of a
+	// 10 s listing and of a kubelet's heartbeat.
+	losses  = 10
+	lossGap = time.Second
+
+	defaultMinNodeAge = 2 * time.Minute
+)
+
+func isShutDown(s sighting) bool { return harness.HasTaint(s.node, harness.ShutdownTaint) }
+
+// measureLifecycle stops and deletes VMs with default flags all round. The real
+// node lifecycle controller turns their Nodes NotReady, which the baseline waits for.
+func measureLifecycle(ctx context.Context, b *bench) ([]row, error) {
+	s, err := b.open(ctx, harness.Options{NotReadyTaint: true})
+	if err != nil {
+		return nil, err
+	}
+	defer s.close()
+	o, err := s.observe(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := s.cluster.StartControllerManager(ctx, []string{"nodelifecycle"}); err != nil {
+		return nil, err
+	}
+	theirs, ours, bystanders := s.addWorkers(2*losses), s.addWorkers(2*losses), s.addWorkers(2*losses)
+	if err := s.establish(ctx, slices.Concat(theirs, ours, bystanders), heartbeats(leasePeriod)); err != nil {
+		return nil, err
+	}
+	oldEnough := time.Now().Add(defaultMinNodeAge)
+
+	baseline, err := s.startBaseline(ctx)
+	if err != nil {
+		return nil, err
+	}
+	theirTaints, theirDeletions, err := loseVMs(ctx, o, theirs)
+	if err != nil {
+		return nil, err
+	}
+	baseline.Kill()
+
+	if _, err := s.startPruner(ctx); err != nil {
+		return nil, err
+	}
+	if err := sleep(ctx, time.Until(oldEnough)); err != nil {
+		return nil, err
+	}
+	taints, deletions, err := loseVMs(ctx, o, ours)
+	if err != nil {
+		return nil, err
+	}
+	if wrong := o.count(bystanders, isDeleted) + o.count(bystanders, isShutDown); wrong > 0 {
+		return nil, fmt.Errorf("%d Nodes whose VMs ran were tainted or deleted", wrong)
+	}
+	return slices.Concat(
+		lossRows("VM stopped to shutdown taint", taints, theirTaints, 12*time.Second),
+		lossRows("VM deleted to Node deleted", deletions, theirDeletions, 45*time.Second),
+	), nil
+}
+
+// loseVMs stops half of the workers' VMs and deletes the others, by turns.
+func loseVMs(ctx context.Context, o *observer, workers []*worker) (taints, deletions samples, err error) {
+	isStopped := func(i int) bool { return i%2 == 0 }
+	took, err := paced(ctx, workers, lossGap/2, func(ctx context.Context, w *worker) (time.Duration, error) {
+		w.kubelet.Stop()
+		began := time.Now()
+		if isStopped(slices.Index(workers, w)) {
+			w.vm.SetStatus(fakecloud.Stopped)
+			return o.since(ctx, began, w, isShutDown)
+		}
+		w.vm.Delete()
+		return o.since(ctx, began, w, isDeleted)
+	})
+	for i, sample := range took {
+		if isStopped(i) {
+			taints = append(taints, sample)
+		} else {
+			deletions = append(deletions, sample)
+		}
+	}
+	return taints, deletions, err
+}
+
+func lossRows(measure string, ours, theirs samples, limit time.Duration) []row {
+	return []row{
+		{measure: measure + ": median", ours: span(ours.median()), baseline: span(theirs.median())},
+		{
+			measure: fmt.Sprintf("%s: slowest of %d", measure, len(ours)),
+			ours:    span(ours.slowest()), baseline: span(theirs.slowest()), target: atMost(span(limit)),
+		},
+	}
+}

@@ -1,0 +1,107 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/yc-node/yc-node/test/harness"
+)
+
+// watchJitter is how much closer two deletions may look on a watch than they were.
+const watchJitter = 2 * time.Second
+
+// measureMass deletes half of the VMs at once. No kubelet renews its Lease, so
+// only the cloud's word keeps the other half's Nodes.
+func measureMass(ctx context.Context, b *bench) ([]row, error) {
+	s, err := b.open(ctx, harness.Options{})
+	if err != nil {
+		return nil, err
+	}
+	defer s.close()
+	o, err := s.observe(ctx)
+	if err != nil {
+		return nil, err
+	}
+	half := scaled(b, 500, 15)
+	survivors, doomed := s.addWorkers(half), s.addWorkers(half)
+	if err := s.establish(ctx, slices.Concat(survivors, doomed)); err != nil {
+		return nil, err
+	}
+
+	pruner, err := s.startPruner(ctx, "--min-node-age=0")
+	if err != nil {
+		return nil, err
+	}
+	ours, err := deleteAtOnce(ctx, o, doomed)
+	if err != nil {
+		return nil, err
+	}
+	// A survivor that came due with the last of them would go in this time.
+	if err := errors.Join(sleep(ctx, watchJitter), stillRuns(pruner.Process)); err != nil {
+		return nil, err
+	}
+	pruner.Kill()
+	ourMistakes := o.count(survivors, isDeleted)
+
+	// The baseline looks at NotReady Nodes only. It is spared the 50 s that they take to get there.
+	doomed = s.addWorkers(half)
+	if err := s.establish(ctx, doomed, notReady); err != nil {
+		return nil, err
+	}
+	if _, err := s.startBaseline(ctx); err != nil {
+		return nil, err
+	}
+	theirs, err := deleteAtOnce(ctx, o, doomed)
+	if err != nil {
+		return nil, err
+	}
+
+	mass := fmt.Sprintf("Half of %d VMs deleted at once", 2*half)
+	return []row{
+		{
+			measure: mass + ": until all their Nodes are gone", ours: span(ours.slowest()), baseline: span(theirs.slowest()),
+			target: atMost(span(budgetsPace(2*half, half))),
+		},
+		{
+			measure: mass + ": most deletions in a minute", ours: count(ours.busiest(time.Minute - watchJitter)),
+			baseline: count(theirs.busiest(time.Minute - watchJitter)), target: atMost(count(budget(2 * half))),
+		},
+		{
+			measure: mass + ": other Nodes deleted", ours: count(ourMistakes),
+			baseline: count(o.count(survivors, isDeleted) - ourMistakes), target: exactly(0),
+		},
+	}, nil
+}
+
+func deleteAtOnce(ctx context.Context, o *observer, workers []*worker) (samples, error) {
+	began := time.Now()
+	for _, w := range workers {
+		w.vm.Delete()
+	}
+	took := make(samples, len(workers))
+	for i, w := range workers {
+		var err error
+		if took[i], err = o.since(ctx, began, w, isDeleted); err != nil {
+			return nil, err
+		}
+	}
+	return took, nil
+}
+
+// budget is the default of --max-deletions.
+func budget(nodes int) int { return max(10, nodes/10) }
+
+// budgetsPace is the time that one deletion may take, and a minute for each
+// budget but the last. The budget shrinks with the cluster, also within a minute.
+func budgetsPace(nodes, doomed int) time.Duration {
+	allowed, spent := 45*time.Second, 0
+	for ; doomed > 0; nodes, doomed, spent = nodes-1, doomed-1, spent+1 {
+		if spent >= budget(nodes) {
+			allowed, spent = allowed+time.Minute, 0
+		}
+	}
+	return allowed
+}

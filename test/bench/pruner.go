@@ -1,0 +1,140 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/yc-node/yc-node/test/harness"
+)
+
+const (
+	oldestKubernetes = "1.30.3"
+	// leastPasses lets the heap reach its steady size.
+	leastPasses = 3
+)
+
+// footprint is what a number of Nodes costs.
+type footprint struct {
+	peak, baselinePeak   float64
+	start, baselineStart time.Duration
+	passes               samples
+}
+
+// measurePruner runs on two servers, since the older cannot stream a list.
+func measurePruner(ctx context.Context, b *bench) ([]row, error) {
+	var rows []row
+	for _, version := range []string{"", oldestKubernetes} {
+		more, err := measurePrunerOn(ctx, b, version)
+		if err != nil {
+			return rows, err
+		}
+		rows = append(rows, more...)
+	}
+	return rows, nil
+}
+
+func measurePrunerOn(ctx context.Context, b *bench, version string) ([]row, error) {
+	s, err := b.open(ctx, harness.Options{KubernetesVersion: version})
+	if err != nil {
+		return nil, err
+	}
+	defer s.close()
+	const growth = 10
+	few := scaled(b, 500, 20)
+	small, err := s.footprintAfterAdding(ctx, few)
+	if err != nil {
+		return nil, err
+	}
+	large, err := s.footprintAfterAdding(ctx, few*growth-few)
+	if err != nil {
+		return nil, err
+	}
+	at := func(nodes int, what string) string {
+		return fmt.Sprintf("Pruner, %d Nodes on %s: %s", nodes, s.version, what)
+	}
+	const peak, start, pass = "peak resident", "start to a full Node cache", "decision pass, median"
+	many := few * growth
+	steepest := max(large.peak/small.peak, large.start.Seconds()/small.start.Seconds(), large.passes.median().Seconds()/small.passes.median().Seconds())
+	return []row{
+		{measure: at(few, peak), ours: memory(small.peak), baseline: memory(small.baselinePeak)},
+		{measure: at(many, peak), ours: memory(large.peak), baseline: memory(large.baselinePeak), target: atMost(memory(64 * mebibyte))},
+		{measure: at(few, start), ours: span(small.start), baseline: span(small.baselineStart)},
+		{measure: at(many, start), ours: span(large.start), baseline: span(large.baselineStart)},
+		{measure: at(few, pass), ours: span(small.passes.median())},
+		{measure: at(many, pass), ours: span(large.passes.median()), target: under(span(20 * time.Millisecond))},
+		{measure: at(many, "decision pass, slowest"), ours: span(large.passes.slowest())},
+		{measure: at(many, fmt.Sprintf("the steepest growth of those three from %d", few)), ours: times(steepest), target: atMost(times(growth))},
+	}, nil
+}
+
+// footprintAfterAdding starts each program afresh. The pruner meets its worst
+// case, a first install: it labels every new Node, and each comes back whole on its watch.
+func (s *stage) footprintAfterAdding(ctx context.Context, nodes int) (f footprint, err error) {
+	if err := s.establish(ctx, s.addWorkers(nodes), noLease, newToThePruner); err != nil {
+		return f, err
+	}
+
+	began := time.Now()
+	baseline, err := s.startBaseline(ctx)
+	if err != nil {
+		return f, err
+	}
+	f.baselineStart = time.Since(began)
+	if err := sleep(ctx, 2*time.Second); err != nil {
+		return f, err
+	}
+	if f.baselinePeak, err = peakResident(baseline.Process); err != nil {
+		return f, err
+	}
+	baseline.Kill()
+
+	began = time.Now()
+	pruner, err := s.launchPruner(ctx)
+	if err != nil {
+		return f, err
+	}
+	if err := poll(ctx, 10*time.Millisecond, "the pruner to start", func() (bool, error) {
+		return pruner.Ready() == nil, stillRuns(pruner.Process)
+	}); err != nil {
+		return f, err
+	}
+	f.start = time.Since(began)
+	if f.passes, err = passesUntilLabelled(ctx, pruner, nodes); err != nil {
+		return f, err
+	}
+	if f.peak, err = peakResident(pruner.Process); err != nil {
+		return f, err
+	}
+	// A clean stop frees the Lease for the next one.
+	return f, pruner.Stop()
+}
+
+// passesUntilLabelled scrapes more often than the pruner decides, so each step
+// in the histogram's sum is one pass.
+func passesUntilLabelled(ctx context.Context, pruner *harness.Program, nodes int) (samples, error) {
+	var (
+		passes samples
+		seen   uint64
+		sum    float64
+	)
+	err := poll(ctx, 2*time.Second, "the pruner to label every Node", func() (bool, error) {
+		families, err := pruner.Metrics()
+		if err != nil {
+			return false, err
+		}
+		for _, series := range families["yc_node_pruner_decision_seconds"].GetMetric() {
+			if h := series.GetHistogram(); h.GetSampleCount() > seen {
+				seconds := (h.GetSampleSum() - sum) / float64(h.GetSampleCount()-seen)
+				passes = append(passes, time.Duration(seconds*float64(time.Second)))
+				seen, sum = h.GetSampleCount(), h.GetSampleSum()
+			}
+		}
+		if len(passes) < leastPasses {
+			return false, nil
+		}
+		labelled, err := pruner.Metric("yc_node_pruner_api_writes_total", "result=ok")
+		return int(labelled) >= nodes, err
+	})
+	return passes, err
+}

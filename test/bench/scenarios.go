@@ -1,0 +1,106 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+	"unicode"
+)
+
+// scenarioLimit ends a scenario that waits for what will never happen.
+const scenarioLimit = 20 * time.Minute
+
+// company says what may run beside a scenario. The turns come in this order.
+type company int
+
+const (
+	// alone is for milliseconds and the API server's load.
+	alone company = iota
+	// throughout scenarios idle for many minutes, beside all that follow.
+	throughout
+	// together scenarios mostly wait for timers, so they run side by side.
+	together
+	// last scenarios keep the machine busy, and run one at a time.
+	last
+)
+
+type scenario struct {
+	name    string
+	company company
+	measure func(context.Context, *bench) ([]row, error)
+}
+
+// scenarios are in the order of the table.
+func scenarios() []scenario {
+	return []scenario{
+		{"join", alone, measureJoin},
+		{"start", alone, measureStart},
+		{"address", throughout, measureAddress},
+		{"lifecycle", together, measureLifecycle},
+		{"calls", together, measureCalls},
+		{"faults", together, measureFaults},
+		{"agent", together, measureAgent},
+		{"pruner", last, measurePruner},
+		{"mass", throughout, measureMass},
+		{"watches", alone, measureWatches},
+	}
+}
+
+// choose returns the scenarios that a list names, or all if it names none.
+func choose(list string) ([]scenario, error) {
+	var known []string
+	for _, s := range scenarios() {
+		known = append(known, s.name)
+	}
+	names := strings.FieldsFunc(list, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+	for _, name := range names {
+		if !slices.Contains(known, name) {
+			return nil, fmt.Errorf("there is no scenario %q; choose from %s", name, strings.Join(known, ","))
+		}
+	}
+	return slices.DeleteFunc(scenarios(), func(s scenario) bool { return len(names) > 0 && !slices.Contains(names, s.name) }), nil
+}
+
+type result struct {
+	rows []row
+	err  error
+}
+
+// play returns a result for each scenario. One that fails stops no other.
+func (b *bench) play(ctx context.Context, chosen []scenario) []result {
+	results := make([]result, len(chosen))
+	turn := func(of company, start func(func())) {
+		for i, s := range chosen {
+			if s.company == of && ctx.Err() == nil {
+				start(func() { results[i] = b.playOne(ctx, s) })
+			}
+		}
+	}
+	oneAtATime := func(play func()) { play() }
+	var idling, waiting sync.WaitGroup
+	turn(alone, oneAtATime)
+	turn(throughout, idling.Go)
+	turn(together, waiting.Go)
+	waiting.Wait()
+	turn(last, oneAtATime)
+	idling.Wait()
+	return results
+}
+
+func (b *bench) playOne(ctx context.Context, s scenario) result {
+	ctx, cancel := context.WithTimeout(ctx, scenarioLimit)
+	defer cancel()
+	began := time.Now()
+	fmt.Fprintf(os.Stderr, "%s: started\n", s.name)
+	rows, err := s.measure(ctx, b)
+	outcome := "done"
+	if err != nil {
+		outcome, err = "ended early", fmt.Errorf("%s: %w", s.name, err)
+	}
+	fmt.Fprintf(os.Stderr, "%s: %s after %s\n", s.name, outcome, time.Since(began).Round(time.Second))
+	return result{rows, err}
+}
