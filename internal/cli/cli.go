@@ -16,6 +16,8 @@ import (
 	"github.com/yc-node/yc-node/internal/textfile"
 )
 
+const envPrefix = "YC_NODE"
+
 // Program describes one of the binaries.
 type Program struct {
 	Name, Version, Description string
@@ -45,7 +47,7 @@ func (p Program) Parser(command Command) *kong.Kong {
 	return kong.Must(command,
 		kong.Name(p.Name),
 		kong.Description(p.Description),
-		kong.DefaultEnvars("YC_NODE"),
+		kong.DefaultEnvars(envPrefix),
 		kong.Vars{"version": p.Name + " " + p.Version, "listen_address": p.ListenAddress},
 		kong.KindMapper(reflect.String, kong.MapperFunc(decodeTrimmed)),
 	)
@@ -53,6 +55,11 @@ func (p Program) Parser(command Command) *kong.Kong {
 
 // Main parses the command line, runs the command until SIGTERM, and exits.
 func (p Program) Main(command Command) {
+	for _, variable := range os.Environ() {
+		if name, value, _ := strings.Cut(variable, "="); strings.HasPrefix(name, envPrefix+"_") {
+			_ = os.Setenv(name, textfile.Trim(value)) // The name came from the environment, so it is valid.
+		}
+	}
 	parser := p.Parser(command)
 	parsed, err := parser.Parse(os.Args[1:])
 	parser.FatalIfErrorf(err)

@@ -13,8 +13,11 @@ import (
 const (
 	// settle lets a writer that truncates first finish before we read.
 	settle = 200 * time.Millisecond
-	// recheck covers what no event shows, such as a directory made anew.
-	recheck = time.Minute
+	// longestSettle keeps a busy directory from putting the read off for ever.
+	longestSettle = time.Second
+	// recheck covers what no event shows, such as a change further up the path.
+	recheck        = time.Minute
+	recheckMissing = 500 * time.Millisecond
 )
 
 // Follow calls check once its watch is in place, and whenever one of the files
@@ -27,29 +30,38 @@ func Follow(ctx context.Context, paths []string, check func()) error {
 	}
 	defer func() { _ = watcher.Close() }()
 
-	due, settling := time.NewTimer(0), false
+	due := time.NewTimer(0)
+	var firstEvent time.Time
 	for {
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-due.C:
-			for _, path := range paths {
-				// A directory that is missing now is tried again at the next check.
-				_ = watcher.Add(filepath.Dir(path))
-				if target, err := filepath.EvalSymlinks(path); err == nil {
-					_ = watcher.Add(filepath.Dir(target))
-				}
-			}
-			check()
 			due.Reset(recheck)
-			settling = false
+			if !watchAll(watcher, paths) {
+				due.Reset(recheckMissing)
+			}
+			firstEvent = time.Time{}
+			check()
 			continue
 		case <-watcher.Events:
 		case <-watcher.Errors: // Events were lost.
 		}
-		if !settling {
-			due.Reset(settle)
-			settling = true
+		if firstEvent.IsZero() {
+			firstEvent = time.Now()
+		}
+		due.Reset(min(settle, longestSettle-time.Since(firstEvent)))
+	}
+}
+
+// watchAll reports whether every file's directory could be watched.
+func watchAll(watcher *fsnotify.Watcher, paths []string) bool {
+	all := true
+	for _, path := range paths {
+		all = watcher.Add(filepath.Dir(path)) == nil && all
+		if target, err := filepath.EvalSymlinks(path); err == nil {
+			all = watcher.Add(filepath.Dir(target)) == nil && all
 		}
 	}
+	return all
 }

@@ -34,6 +34,8 @@ type route struct {
 	config    *rest.Config
 	server    *url.URL
 	transport http.RoundTripper
+	// replaced is closed when another route takes over.
+	replaced chan struct{}
 }
 
 func (t Target) config() (*rest.Config, error) {
@@ -80,7 +82,7 @@ func (t Target) route() (*route, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--kubeconfig: %w", err)
 	}
-	return &route{config: config, server: server, transport: transport}, nil
+	return &route{config: config, server: server, transport: transport, replaced: make(chan struct{})}, nil
 }
 
 // connection sends each request by the route that is in force, so that every
@@ -117,6 +119,7 @@ func (c *Client) FollowKubeconfig(ctx context.Context, log *slog.Logger) error {
 		lastFault = ""
 		if old := c.connection.route.Load(); !sameAccess(old.config, next.config) {
 			c.connection.route.Store(next)
+			close(old.replaced)
 			utilnet.CloseIdleConnectionsFor(old.transport)
 			log.Info("reloaded the kubeconfig")
 		}

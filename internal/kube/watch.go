@@ -22,6 +22,8 @@ const (
 	pageSize = 100
 	// reconnectSpread spreads out the agents whose watches broke together.
 	reconnectSpread = 5 * time.Second
+	// watchOverrun is how long the server gets to end a watch that has timed out.
+	watchOverrun = 30 * time.Second
 )
 
 // NodeSink receives Nodes, each as the T that Keep cut it down to.
@@ -107,11 +109,33 @@ func (s *nodeSource[T]) watch(ctx context.Context, options metav1.ListOptions) (
 	s.spreadReconnect(ctx)
 	options.FieldSelector, options.Watch = s.selector, true
 	ends := time.Now().Add(time.Duration(*options.TimeoutSeconds) * time.Second)
+	// A balancer that has lost its backend can keep a dead watch open for ever.
+	ctx, cancel := context.WithDeadline(ctx, ends.Add(watchOverrun))
+	replaced := s.client.connection.route.Load().replaced
+	go func() {
+		select {
+		case <-ctx.Done():
+		case <-replaced:
+			cancel()
+		}
+	}()
 	watcher, err := s.client.nodes(options).Watch(ctx)
-	if err == nil {
-		s.watchEnds = ends
+	if err != nil {
+		cancel()
+		return nil, err
 	}
-	return watcher, err
+	s.watchEnds = ends
+	return cancelOnStop{watcher, cancel}, nil
+}
+
+type cancelOnStop struct {
+	watch.Interface
+	cancel context.CancelFunc
+}
+
+func (w cancelOnStop) Stop() {
+	w.Interface.Stop()
+	w.cancel()
 }
 
 // spreadReconnect waits a random time if the last watch ended early. A Reflector

@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
@@ -142,6 +143,12 @@ func (c *Client) count(err error) error {
 
 // IsStale reports whether a write failed because its Node has changed or gone.
 func IsStale(err error) bool { return apierrors.IsConflict(err) || apierrors.IsNotFound(err) }
+
+// WasTurnedDown reports whether a write is known not to have been made.
+func WasTurnedDown(err error) bool {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	return ok && status.Status().Code/100 == 4
+}
 
 // IsRefusal reports whether the API server turned a write down for what it says
 // or who sent it, so that sending it again would not help.

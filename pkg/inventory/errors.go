@@ -35,7 +35,7 @@ func explain(err error, from secret, token string) *Error {
 		failure.Fix = rejectedFix(from.Credential)
 	case codes.PermissionDenied:
 		failure.Fix = "Give the pruner's account the role compute.auditor on the folder, and check --folder-id."
-	case codes.NotFound, codes.InvalidArgument:
+	case codes.NotFound, codes.InvalidArgument, codes.FailedPrecondition:
 		failure.Fix = "Check --folder-id: it takes a folder's ID, not its name or a cloud's ID."
 	case codes.ResourceExhausted:
 		failure.Fix = "The cloud is limiting calls; raise --interval if this lasts."

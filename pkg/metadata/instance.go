@@ -16,12 +16,13 @@ import (
 	"github.com/yc-node/yc-node/pkg/providerid"
 )
 
-// Maintenance is the host maintenance that is announced for a VM.
+// Maintenance is the host maintenance that is announced for a VM. It is empty
+// where the reply does not say.
 type Maintenance string
 
 // The announcements that Yandex Cloud documents.
 const (
-	NoMaintenance Maintenance = ""
+	NoMaintenance Maintenance = "NONE"
 	Migration     Maintenance = "MIGRATE_ON_HOST_MAINTENANCE"
 	Termination   Maintenance = "TERMINATE_ON_HOST_MAINTENANCE"
 )
@@ -39,7 +40,9 @@ type Instance struct {
 	NICs        []NIC
 	Maintenance Maintenance
 	// NodeLabels and NodeTaints are the keys k8s-node-labels and k8s-node-taints.
+	// With NoAttributes, the reply lacked the user's keys, and they are unknown.
 	NodeLabels, NodeTaints string
+	NoAttributes           bool
 }
 
 // NIC is one network interface of a VM.
@@ -64,7 +67,7 @@ type instanceJSON struct {
 	Zone             string  `json:"zone"`
 	MaintenanceEvent string  `json:"maintenanceEvent"`
 	NICs             nicList `json:"networkInterfaces"`
-	Attributes       struct {
+	Attributes       *struct {
 		NodeLabels string `json:"k8s-node-labels"`
 		NodeTaints string `json:"k8s-node-taints"`
 	} `json:"attributes"`
@@ -112,18 +115,18 @@ func ParseInstance(reply []byte) (Instance, error) {
 		return Instance{}, errors.New("the reply is not JSON, or is cut short; check that --metadata-url names the metadata service")
 	}
 	instance := Instance{
-		ID:         raw.ID,
-		Name:       raw.Name,
-		FolderID:   raw.Vendor.FolderID,
-		Labels:     raw.Vendor.Labels,
-		NodeLabels: raw.Attributes.NodeLabels,
-		NodeTaints: raw.Attributes.NodeTaints,
+		ID:           raw.ID,
+		Name:         raw.Name,
+		FolderID:     raw.Vendor.FolderID,
+		Labels:       raw.Vendor.Labels,
+		Maintenance:  Maintenance(raw.MaintenanceEvent),
+		NoAttributes: raw.Attributes == nil,
+	}
+	if raw.Attributes != nil {
+		instance.NodeLabels, instance.NodeTaints = raw.Attributes.NodeLabels, raw.Attributes.NodeTaints
 	}
 	if !strings.HasSuffix(raw.Zone, "/") {
 		instance.Zone = path.Base(raw.Zone)
-	}
-	if raw.MaintenanceEvent != "NONE" {
-		instance.Maintenance = Maintenance(raw.MaintenanceEvent)
 	}
 	switch {
 	case !providerid.ValidPart(instance.ID):

@@ -19,7 +19,7 @@ const sample = `{
 
 func TestParseInstance(t *testing.T) {
 	want := Instance{
-		ID: "fhm0example", Name: "worker-1", Zone: "ru-central1-a", FolderID: "b1g0folder",
+		ID: "fhm0example", Name: "worker-1", Zone: "ru-central1-a", FolderID: "b1g0folder", Maintenance: NoMaintenance,
 		Labels: map[string]string{"team": "search"}, NodeLabels: "a=b", NodeTaints: "c:NoSchedule",
 		NICs: []NIC{{
 			MAC: "d0:0d:00:00:00:07", SubnetID: "e9b0subnet",

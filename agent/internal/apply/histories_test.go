@@ -86,7 +86,7 @@ func (h history) happen() {
 		h.in.Config = seeded.Pick(h.Dice, declare.Config{Annotations: []declare.Entry{{Key: "note", Value: "1"}}},
 			declare.Config{BootTaints: boot}, declare.Config{BootTaints: boot, Gates: declare.Gates{Units: []string{"unit"}}})
 	case 6:
-		h.in.Host.ActiveUnits = map[string]bool{"unit": h.OneIn(2)}
+		h.in.Host.Units = map[string]plan.UnitState{"unit": seeded.Pick(h.Dice, plan.UnitInactive, plan.UnitActive)}
 	case 7:
 		h.in.Settings.BootID, h.in.Host = h.in.Settings.BootID+"+", plan.Host{}
 		h.restartAgent()

@@ -46,6 +46,20 @@ func LoadConfig(path string) (Config, error) {
 	return ParseConfig(path, text)
 }
 
+// ReloadConfig is LoadConfig for a file that was in force. A file of no bytes is
+// one whose writer has not finished, as with `render > config.yaml`: taking it at
+// its word would lift every declared taint for that time.
+func ReloadConfig(path string, inForce Config) (Config, error) {
+	text, err := textfile.Read(path)
+	if err != nil {
+		return Config{}, err
+	}
+	if text == "" && len(inForce.Labels)+len(inForce.Annotations)+len(inForce.Taints)+len(inForce.BootTaints) > 0 {
+		return Config{}, fmt.Errorf("%s is empty; to declare nothing, write {} in it", path)
+	}
+	return ParseConfig(path, text)
+}
+
 // ParseConfig reads a config file's text, and reports each error with its line
 // and key. A label or annotation that is not valid is no error but an Entry with
 // a Fault, since it must never keep a Node from being initialized.

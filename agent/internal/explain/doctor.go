@@ -116,7 +116,7 @@ func checkDecision(report *doctor.Report, in plan.Input) {
 	}{
 		{"provider-id", cmp.Or(in.Node.Spec.ProviderID, "not set yet; the agent will set it"), []reason.Reason{reason.ProviderIDMismatch}},
 		{"node-ip", cmp.Or(in.Node.Annotations[keys.AnnotationNodeIP], "the kubelet has no --node-ip"),
-			[]reason.Reason{reason.NodeIPNotFound, reason.NoInternalAddress}},
+			[]reason.Reason{reason.NodeIPNotFound, reason.NoInternalAddress, reason.MetadataUnavailable}},
 		{"declarations", "every declared label, annotation and taint is valid and allowed",
 			[]reason.Reason{reason.DeclarationSkipped, reason.TaintNotApplied, reason.RecordUnreadable}},
 	}

@@ -94,6 +94,6 @@ func (p *Plan) Status() error {
 // blocks reports whether a warning would keep a new Node uninitialized.
 func blocks(why reason.Reason) bool {
 	return slices.Contains([]reason.Reason{
-		reason.ProviderIDMismatch, reason.NodeIPNotFound, reason.NoInternalAddress, reason.TaintNotApplied,
+		reason.ProviderIDMismatch, reason.NodeIPNotFound, reason.NoInternalAddress, reason.TaintNotApplied, reason.MetadataUnavailable,
 	}, why)
 }

@@ -45,7 +45,7 @@ func (o *Observer) Observe(ctx context.Context, needs plan.Needs) plan.Host {
 	}
 	if len(needs.Units) == 0 {
 		o.units.stop()
-	} else if host.ActiveUnits, err = o.units.read(ctx, needs.Units); err != nil {
+	} else if host.Units, err = o.units.read(ctx, needs.Units); err != nil {
 		host.UnitsFault = err.Error()
 	}
 	return host

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/coreos/go-systemd/v22/dbus"
+
+	"github.com/yc-node/yc-node/agent/internal/plan"
 )
 
 const (
@@ -24,8 +26,22 @@ type unitFollower struct {
 	hangUp context.CancelFunc
 }
 
-func (f *unitFollower) read(ctx context.Context, units []string) (map[string]bool, error) {
-	active, err := f.ask(ctx, units)
+func (f *unitFollower) read(ctx context.Context, units []string) (states map[string]plan.UnitState, err error) {
+	var lifetime context.Context
+	if f.bus == nil {
+		lifetime, f.hangUp = context.WithCancel(context.WithoutCancel(ctx))
+	}
+	// Hanging up ends any call, the handshake included.
+	deadline := time.AfterFunc(busTimeout, f.hangUp)
+	if f.bus == nil {
+		f.bus, err = dbus.NewSystemConnectionContext(lifetime)
+	}
+	if err == nil {
+		states, err = f.states(ctx, units)
+	}
+	if !deadline.Stop() {
+		states, err = nil, errors.New("no reply within "+busTimeout.String())
+	}
 	if err != nil {
 		f.stop()
 	}
@@ -33,40 +49,27 @@ func (f *unitFollower) read(ctx context.Context, units []string) (map[string]boo
 		f.poll = time.AfterFunc(pollEvery, f.wake)
 	}
 	f.poll.Reset(pollEvery)
-	return active, err
+	return states, err
 }
 
-func (f *unitFollower) ask(ctx context.Context, units []string) (map[string]bool, error) {
-	var lifetime context.Context
-	if f.bus == nil {
-		lifetime, f.hangUp = context.WithCancel(context.WithoutCancel(ctx))
-	}
-	// Hanging up ends any call, the handshake included.
-	deadline := time.AfterFunc(busTimeout, f.hangUp)
-	active, err := f.states(ctx, lifetime, units)
-	if !deadline.Stop() {
-		return nil, errors.New("no reply within " + busTimeout.String())
-	}
-	return active, err
-}
-
-func (f *unitFollower) states(ctx, lifetime context.Context, units []string) (active map[string]bool, err error) {
-	if f.bus == nil {
-		if f.bus, err = dbus.NewSystemConnectionContext(lifetime); err != nil {
-			return nil, fmt.Errorf("connecting to the system bus: %w", err)
-		}
-	}
-	active = map[string]bool{}
+func (f *unitFollower) states(ctx context.Context, units []string) (map[string]plan.UnitState, error) {
+	states := map[string]plan.UnitState{}
 	for _, unit := range units {
-		state, err := f.bus.GetUnitPropertyContext(ctx, unit, "ActiveState")
+		active, err := f.bus.GetUnitPropertyContext(ctx, unit, "ActiveState")
 		if err != nil {
 			return nil, fmt.Errorf("reading the state of %s: %w", unit, err)
 		}
-		// As `systemctl is-active` has it.
-		value := state.Value.Value()
-		active[unit] = value == "active" || value == "reloading" || value == "refreshing"
+		switch active.Value.Value() {
+		case "active", "reloading", "refreshing": // As `systemctl is-active` has it.
+			states[unit] = plan.UnitActive
+		default:
+			// systemd calls any well-formed name inactive. This only improves a message.
+			if load, err := f.bus.GetUnitPropertyContext(ctx, unit, "LoadState"); err == nil && load.Value.Value() == "not-found" {
+				states[unit] = plan.UnitNotFound
+			}
+		}
 	}
-	return active, nil
+	return states, nil
 }
 
 func (f *unitFollower) stop() {

@@ -53,8 +53,9 @@ type loop struct {
 	host    *host.Observer
 	writer  *apply.Writer
 
-	failures int
+	// retry is nil unless the last turn's write failed.
 	retry    wait.DelayFunc
+	failures int
 	status   string
 
 	metadataUp, initialized prometheus.Gauge
@@ -87,10 +88,14 @@ func Run(ctx context.Context, d daemon.Daemon, options Options) error {
 	timer := time.NewTimer(idleTurn)
 	for {
 		d.Health.Beat()
+		woken := sources.woken
+		if l.retry != nil {
+			woken = nil // No news shortens the wait after a failed write.
+		}
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-sources.woken:
+		case <-woken:
 		case <-timer.C:
 		}
 		timer.Reset(l.turn(ctx))
@@ -99,7 +104,7 @@ func Run(ctx context.Context, d daemon.Daemon, options Options) error {
 
 func (l *loop) followConfig(ctx context.Context) {
 	err := filewatch.Follow(ctx, []string{l.ConfigPath}, func() {
-		if l.sources.setConfig(declare.LoadConfig(l.ConfigPath)) {
+		if l.sources.setConfig(declare.ReloadConfig(l.ConfigPath, l.sources.snapshot().config)) {
 			l.Log.Info("reloaded the config file", "path", l.ConfigPath)
 		}
 	})
@@ -116,6 +121,9 @@ func (l *loop) turn(ctx context.Context) time.Duration {
 	}
 	var warnings []reason.Notice
 	pause := idleTurn
+	if seen.vmFault != nil || seen.node == nil {
+		l.failures, l.retry = 0, nil
+	}
 	// Rule 7: while metadata is in doubt nothing is written, not even a repair.
 	if seen.vmFault != nil {
 		warnings = append(warnings, l.notice(seen.node, reason.MetadataUnavailable,

@@ -43,6 +43,11 @@ func (s Subnets) hold(nic metadata.NIC) bool {
 
 // wantedAddresses returns a Node's addresses and their source, or why it has none.
 func wantedAddresses(in Input) (addresses []corev1.NodeAddress, source string, fault *reason.Notice) {
+	byID := len(in.Settings.InternalSubnets.ids)+len(in.Settings.ExternalSubnets.ids) > 0
+	if byID && slices.ContainsFunc(in.VM.NICs, func(nic metadata.NIC) bool { return nic.SubnetID == "" }) {
+		return nil, "", &reason.Notice{Reason: reason.MetadataUnavailable,
+			Message: "The metadata reply lacks a NIC's subnet, which the subnet flags need. If this lasts, give them CIDRs instead of IDs."}
+	}
 	addresses, source = vmAddresses(in.VM, in.Settings), fromMetadata
 	chosen, fault := nodeIPs(in.Node)
 	if fault != nil {

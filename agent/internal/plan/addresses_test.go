@@ -26,6 +26,7 @@ func TestAddresses(t *testing.T) {
 		"each once":               {nics: []metadata.NIC{nic("s1", "10.0.0.1", "203.0.113.1", "203.0.113.1", "10.0.0.1"), nic("s2", "10.0.0.1")}, want: "I10.0.0.1 E203.0.113.1 Hn"},
 		"an internal subnet":      {internal: "s2", want: "I10.1.0.1 E203.0.113.9 E203.0.113.1 Hn"},
 		"an external range":       {internal: "10.0.0.0/8", external: "10.0.0.0/16", want: "I10.1.0.1 E10.0.0.9 E203.0.113.9 E203.0.113.1 Hn"},
+		"a subnet is not told":    {nics: []metadata.NIC{nic("", "10.0.0.1")}, external: "s1", want: "MetadataUnavailable"},
 		"no internal NIC":         {internal: "s3", want: "NoInternalAddress"},
 		"--node-ip":               {nodeIP: "10.1.0.1", want: "I10.1.0.1 E203.0.113.9 E203.0.113.1 Hn"},
 		"--node-ip, public":       {nodeIP: "203.0.113.1", want: "E203.0.113.1 I10.0.0.9 I10.1.0.1 Hn"},

@@ -89,8 +89,12 @@ func gatesMayHold(in Input) bool {
 func WaitingFor(in Input) []string {
 	var waiting []string
 	for _, unit := range in.Config.Gates.Units {
-		if !in.Host.ActiveUnits[unit] {
+		switch in.Host.Units[unit] {
+		case UnitActive:
+		case UnitInactive:
 			waiting = append(waiting, fmt.Sprintf("the unit %s to be active", unit))
+		case UnitNotFound:
+			waiting = append(waiting, fmt.Sprintf("the unit %s to be active (systemd knows no such unit)", unit))
 		}
 	}
 	if in.Host.UnitsFault != "" {

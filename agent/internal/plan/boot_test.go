@@ -14,8 +14,8 @@ func TestBootTaints(t *testing.T) {
 	isNew := (*Input).uninitialize
 	reboot := func(in *Input) { in.Settings.BootID += "+" }
 	removedByAnother := func(in *Input) { in.Node.Spec.Taints = nil }
-	unit := func(active bool) func(*Input) {
-		return func(in *Input) { in.Host.ActiveUnits = map[string]bool{"a.service": active} }
+	unit := func(state UnitState) func(*Input) {
+		return func(in *Input) { in.Host.Units = map[string]UnitState{"a.service": state} }
 	}
 	link := func(mac string, up bool, address string) func(*Input) {
 		return func(in *Input) { in.Host.Links = []Link{{mac, up, []netip.Addr{netip.MustParseAddr(address)}}} }
@@ -30,12 +30,12 @@ func TestBootTaints(t *testing.T) {
 		},
 		"a unit gate opens once a boot": {
 			then(all(isNew, unitGate), placed, waiting, untaint),
-			then(unit(true), lifted, passed),
-			then(unit(false)),
+			then(unit(UnitActive), lifted, passed),
+			then(unit(UnitInactive)),
 			then(reboot, placed, waiting),
 			then(removedByAnother, passed),
 		},
-		"gates that have passed need no taint": {then(all(isNew, unitGate, unit(true)), untaint), then(unit(false))},
+		"gates that have passed need no taint": {then(all(isNew, unitGate, unit(UnitActive)), untaint), then(unit(UnitInactive))},
 		"a NIC gate needs the right link, up, with its address": {
 			then(all(isNew, config(taints+"gates: {nics: true}")), placed, waiting, untaint),
 			then(link("mac-s1", false, "10.0.0.1")),
@@ -53,7 +53,7 @@ func TestBootTaints(t *testing.T) {
 		},
 		"one that is also declared for good stays": {
 			then(all(isNew, config("bootTaints: [{key: a, effect: NoSchedule}]\ngates: {units: [a]}"), taintList("a:NoSchedule")), "taint a:NoSchedule=", untaint),
-			then(unit(true)),
+			then(unit(UnitActive)),
 		},
 	})
 }
@@ -61,11 +61,11 @@ func TestBootTaints(t *testing.T) {
 func TestTheHostIsReadOnlyWhileAGateHolds(t *testing.T) {
 	in := newNode()
 	in.configure("bootTaints: [{key: a, effect: NoSchedule}]\ngates: {units: [a]}")
-	for i, active := range []bool{false, true} {
+	for i, state := range []UnitState{UnitNotFound, UnitActive} {
 		if len(in.Needs().Units) != 1 {
 			t.Fatalf("decision %d does not read the unit", i+1)
 		}
-		in.Host.ActiveUnits = map[string]bool{"a.service": active}
+		in.Host.Units = map[string]UnitState{"a.service": state}
 		in.converge()
 	}
 	if needs := in.Needs(); needs.Units != nil {

@@ -92,9 +92,15 @@ func (d *draft) converge(field Field, want wanted, ours []string) []string {
 		if declare.Builtin(name) || !d.has(field, key) {
 			continue
 		}
-		if want.declares(key) || want.unknown || want.unsure[key] || !d.edit(optional(remove(field, key, "no longer being declared"))) {
-			owned = append(owned, key)
+		switch {
+		case want.declares(key) || want.unknown || want.unsure[key]:
+		case d.in.VM.NoAttributes && field != Annotation:
+			d.warn(reason.DeclarationSkipped, "The %s %s stays: the metadata reply lacks the VM's own keys, which may declare it. "+
+				"If the VM has no such keys at all, give it one.", field, key)
+		case d.edit(optional(remove(field, key, "no longer being declared"))):
+			continue
 		}
+		owned = append(owned, key)
 	}
 	return owned
 }

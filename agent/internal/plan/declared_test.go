@@ -73,6 +73,10 @@ func TestDeclarations(t *testing.T) {
 			then(all(labelList("a=b!"), taintList("c;NoSchedule")), "!DeclarationSkipped", "!TaintNotApplied"),
 			then(all(labelList(""), taintList(""), func(in *Input) { in.VM.FolderID, in.VM.Labels = "", nil }), "-taint c:NoSchedule", "!DeclarationSkipped"),
 		},
+		"a partial reply removes nothing": {
+			then(taintList("c:NoSchedule"), "taint c:NoSchedule="),
+			then(all(taintList(""), func(in *Input) { in.VM.NoAttributes = true }), "!DeclarationSkipped"),
+		},
 		"a later release's record is left alone": {
 			then(labelList("a=b"), "label a=b"),
 			then(all(record(`{"version":2}`), labelList("c=d")), "label c=d", "!RecordUnreadable"),

@@ -48,6 +48,7 @@ func (d *draft) admit(c Change) bool {
 	case c.Remove:
 		d.warn(reason.RemovalRefused, "The %s stays, since its removal was refused. %s The API server said: %s", c.Target(), fix, refusal)
 	case c.Field == Taint:
+		d.incomplete = true
 		d.warn(reason.TaintNotApplied, "The %s from %s was refused.%s %s The API server said: %s", c.Target(), c.Source, d.holdNote(), fix, refusal)
 	default:
 		d.warn(reason.DeclarationSkipped, "Skipped the %s from %s, which was refused. %s The API server said: %s", c.Target(), c.Source, fix, refusal)

@@ -40,11 +40,21 @@ type Settings struct {
 // Host is the part of the machine's state that Needs asked for.
 type Host struct {
 	Links []Link
-	// ActiveUnits holds the gates' units that are active.
-	ActiveUnits map[string]bool
+	Units map[string]UnitState
 	// LinksFault and UnitsFault say why that part could not be read.
 	LinksFault, UnitsFault string
 }
+
+// UnitState is what a gate needs to know of a systemd unit.
+type UnitState int
+
+// The states of a unit.
+const (
+	UnitInactive UnitState = iota
+	UnitActive
+	// UnitNotFound is a unit that systemd has no file for, as after a typo.
+	UnitNotFound
+)
 
 // Link is one of the host's network interfaces.
 type Link struct {

@@ -135,6 +135,8 @@ func (d *draft) maintenance() {
 	taint := remove(Taint, taintID(keys.TaintMaintenance, corev1.TaintEffectNoSchedule), source)
 	var message string
 	switch event {
+	case "": // Rule 7: a reply that does not say changes nothing.
+		return
 	case metadata.NoMaintenance:
 	case metadata.Termination:
 		taint = set(Taint, taint.Key, "terminate", source)

@@ -65,6 +65,7 @@ func TestMaintenance(t *testing.T) {
 	runStories(t, map[string][]step{
 		"a termination": {
 			then(announce(metadata.Termination), announced, "taint yc-node/maintenance:NoSchedule=terminate", "!MaintenanceAnnounced"),
+			then(announce("")),
 			then(announce(metadata.NoMaintenance), ended, "-taint yc-node/maintenance:NoSchedule"),
 		},
 		"a migration":     {then(announce(metadata.Migration), announced, "!MaintenanceAnnounced"), then(announce(metadata.NoMaintenance), ended)},

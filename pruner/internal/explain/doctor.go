@@ -115,6 +115,9 @@ func checkListings(report *doctor.Report, listings []verdict.Listing, survey *ve
 			report.Pass("listing", "the listing of folder "+listing.Folder+" is believable")
 		}
 	}
+	if unlisted := survey.Unlisted(); len(unlisted) > 0 {
+		report.Warn("listing", "some Nodes are in folders that are not listed: "+strings.Join(unlisted, ","), "To prune those too, add their folders to --folder-id.")
+	}
 }
 
 func (p Pruner) rights() []doctor.Right {

@@ -53,6 +53,8 @@ type Row struct {
 	Warning  reason.Reason   `json:"warning,omitempty"`
 	Message  string          `json:"message"`
 	Changes  []reason.Reason `json:"changes,omitempty"`
+
+	unknown bool
 }
 
 // Plan returns the verdict on every Node.
@@ -92,7 +94,7 @@ func (p Pruner) Plan(ctx context.Context) (*Plan, error) {
 
 func rowOf(f loop.Forecast, survey *verdict.Survey) Row {
 	v := f.Verdict
-	row := Row{Node: f.Node.Name, Verdict: v.Action, Rule: v.Rule, Warning: v.Warning, Message: v.Message}
+	row := Row{Node: f.Node.Name, Verdict: v.Action, Rule: v.Rule, Warning: v.Warning, Message: v.Message, unknown: f.Unknown}
 	if f.Node.IDFault == nil {
 		row.VM, row.VMStatus = f.Node.VM(), "UNKNOWN"
 	}
@@ -146,9 +148,8 @@ func (p *Plan) Text(page *cli.Page) {
 
 // Status implements cli.Explanation.
 func (p *Plan) Status() error {
-	unknown := func(r Row) bool { return r.Warning == reason.LookupFailed || r.Warning == reason.LeaseUnreadable }
 	switch {
-	case slices.ContainsFunc(p.Folders, func(f Folder) bool { return !f.Believable }), slices.ContainsFunc(p.Nodes, unknown):
+	case slices.ContainsFunc(p.Folders, func(f Folder) bool { return !f.Believable }), slices.ContainsFunc(p.Nodes, func(r Row) bool { return r.unknown }):
 		return cli.Trouble
 	case slices.ContainsFunc(p.Nodes, func(r Row) bool { return len(r.Changes) > 0 || r.Verdict == verdict.Wait }):
 		return cli.ChangesPending

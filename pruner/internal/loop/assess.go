@@ -32,7 +32,7 @@ type State struct {
 func (p *Pruner) assess() State {
 	began, nodes := p.Now(), p.Cluster.Nodes()
 	p.nodeCount = len(nodes)
-	state := State{Next: p.nextListing, Survey: p.survey, Nodes: len(nodes), Paused: p.paused != "", Warnings: slices.Clone(p.taintFailures)}
+	state := State{Next: p.nextListing, Survey: p.survey, Nodes: len(nodes), Paused: p.pause.Holds(), Warnings: slices.Clone(p.taintFailures)}
 	var due []dueNode
 	doubted := map[*verdict.Doubt]int{}
 	for _, node := range nodes {

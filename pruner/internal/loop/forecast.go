@@ -13,6 +13,8 @@ type Forecast struct {
 	Verdict verdict.Verdict
 	// Missing is set where a believable listing lacks the VM.
 	Missing bool
+	// Unknown is set where something that the verdict needs could not be read.
+	Unknown bool
 	// Changes are the writes that it would make.
 	Changes []reason.Notice
 }
@@ -46,7 +48,11 @@ func Foresee(ctx context.Context, config Config) ([]Forecast, *verdict.Survey) {
 		if labels, done := verdict.Labels(node, p.survey); labels != nil {
 			p.Changed(done)
 		}
-		forecasts[i] = Forecast{node, v, p.evidence[node.UID].Charge == verdict.Missing, changes[node.Name]}
+		forecasts[i] = Forecast{
+			Node: node, Verdict: v, Changes: changes[node.Name],
+			Missing: p.evidence[node.UID].Charge == verdict.Missing,
+			Unknown: v.Warning == reason.LookupFailed || v.Warning == reason.LeaseUnreadable || v.Warning == reason.PruningPaused && p.pause.Err != nil,
+		}
 	}
 	return forecasts, p.survey
 }

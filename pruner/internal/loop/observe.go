@@ -10,7 +10,6 @@ import (
 
 	"github.com/yc-node/yc-node/internal/kube"
 	"github.com/yc-node/yc-node/internal/reason"
-	"github.com/yc-node/yc-node/pkg/keys"
 	"github.com/yc-node/yc-node/pruner/internal/verdict"
 )
 
@@ -36,21 +35,24 @@ func (p *Pruner) observe(ctx context.Context) {
 	p.survey, p.badLookups = verdict.NewSurvey(p.Rules, listings, nodes), 0
 
 	var suspects []*verdict.Node
-	evidence := make(map[types.UID]verdict.Evidence, len(p.evidence))
+	evidence, announced := make(map[types.UID]verdict.Evidence, len(p.evidence)), map[types.UID]bool{}
 	for _, node := range nodes {
-		was := p.evidence[node.UID]
-		e := was.AfterSurvey(p.Rules, p.survey, node, now)
+		if p.announced[node.UID] && p.survey.VM(node) == nil {
+			announced[node.UID] = true
+		}
+		e := p.evidence[node.UID].AfterSurvey(p.Rules, p.survey, node, now)
 		if e.Charge == verdict.NoCharge {
 			continue
 		}
 		evidence[node.UID], suspects = e, append(suspects, node)
-		if e.Charge == verdict.Missing && was.Charge != verdict.Missing {
+		if e.Charge == verdict.Missing && !node.Protected && !announced[node.UID] {
+			announced[node.UID] = true
 			p.Changed(node.Notice(reason.VMMissing, fmt.Sprintf(
-				"The VM %s is not in the listing. If that lasts %s, with the kubelet silent, and a lookup agrees, the Node will be deleted, unless it is protected.",
+				"The VM %s is not in the listing. If that lasts %s, with the kubelet silent, and a lookup agrees, the Node will be deleted.",
 				node.VM(), p.Rules.GracePeriod)))
 		}
 	}
-	p.evidence = evidence
+	p.evidence, p.announced = evidence, announced
 
 	p.readLeases(ctx, suspects)
 	p.readPause(ctx)
@@ -74,16 +76,8 @@ func (p *Pruner) readLeases(ctx context.Context, suspects []*verdict.Node) {
 	}
 }
 
-// readPause takes a pause that cannot be read as one that is on.
 func (p *Pruner) readPause(ctx context.Context) {
-	switch paused, err := p.Cluster.Paused(ctx); {
-	case err != nil:
-		p.paused = fmt.Sprintf("the pruner cannot tell whether it is paused. It needs to get the namespace kube-system. The error: %v", err)
-	case paused:
-		p.paused = "pruning is paused. To resume, run `kubectl annotate namespace kube-system " + keys.AnnotationPause + "-`."
-	default:
-		p.paused = ""
-	}
+	p.pause.On, p.pause.Err = p.Cluster.Paused(ctx)
 }
 
 func (p *Pruner) taint(ctx context.Context, nodes []*verdict.Node) {

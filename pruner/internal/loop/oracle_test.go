@@ -80,17 +80,14 @@ func (w *world) ours(n *node) bool {
 // shown returns the Node's VM as the last listings have it.
 func (w *world) shown(n *node) *inventory.VM {
 	folder, name := n.namedAs()
-	var named *inventory.VM
 	for _, listing := range slices.Backward(w.term.listings) {
 		for i, vm := range listing.VMs {
-			if n.knownByID() && vm.ID == n.vm.ID {
+			if n.knownByID() && vm.ID == n.vm.ID || !n.knownByID() && vm.FolderID == folder && vm.Name == name {
 				return &listing.VMs[i]
-			} else if vm.FolderID == folder && vm.Name == name {
-				named = &listing.VMs[i]
 			}
 		}
 	}
-	return named
+	return nil
 }
 
 func (w *world) sawListing(listing verdict.Listing) {

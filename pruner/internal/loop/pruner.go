@@ -67,7 +67,10 @@ type Pruner struct {
 	evidence    map[types.UID]verdict.Evidence
 	budgets     map[verdict.Charge]verdict.Budget
 	nodeCount   int
-	paused      string
+	pause       verdict.Pause
+	// announced holds the Nodes whose missing VM has had its Event. Unlike the
+	// evidence, it outlasts a failed listing.
+	announced map[types.UID]bool
 	// taintFailures are from the last listing's taints.
 	taintFailures []reason.Notice
 	// badLookups counts those since the last listing that did not bear a charge out.
@@ -101,7 +104,7 @@ func (p *Pruner) Step(ctx context.Context) State {
 }
 
 func (p *Pruner) judge(node *verdict.Node) verdict.Verdict {
-	c := verdict.Case{Rules: p.Rules, Node: node, Survey: p.survey, Evidence: p.evidence[node.UID], Now: p.Now(), Paused: p.paused}
+	c := verdict.Case{Rules: p.Rules, Node: node, Survey: p.survey, Evidence: p.evidence[node.UID], Now: p.Now(), Pause: p.pause}
 	if c.Evidence.Charge != verdict.NoCharge {
 		c.BudgetFree = p.budgets[c.Evidence.Charge].Free(p.Rules.PerMinute(p.nodeCount), c.Now)
 	}

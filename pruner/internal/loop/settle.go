@@ -65,7 +65,7 @@ func (p *Pruner) lookUp(ctx context.Context, node *verdict.Node) {
 func (p *Pruner) record(ctx context.Context, node *verdict.Node, done reason.Notice, err error) {
 	e, now := p.evidence[node.UID], p.Now()
 	// A write whose reply was lost may have been made, so it counts.
-	if !kube.IsStale(err) && !kube.IsRefusal(err) {
+	if !kube.WasTurnedDown(err) {
 		p.budgets[e.Charge] = p.budgets[e.Charge].Spend(now)
 	}
 	switch {

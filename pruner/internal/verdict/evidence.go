@@ -78,7 +78,7 @@ type setback struct {
 // AfterSurvey is rule 4: a listing that does not bear the charge out, or is not
 // believed, ends the evidence.
 func (e Evidence) AfterSurvey(rules Rules, survey *Survey, node *Node, now time.Time) Evidence {
-	if !survey.covers(node) || survey.doubtAbout(node) != nil {
+	if !survey.covers(node) || survey.doubtAbout(node) != nil || node.Terminating || node.tainted(keys.TaintUninitialized) {
 		return Evidence{}
 	}
 	next := Evidence{Charge: Missing, About: node.Identity, Since: now}

@@ -56,11 +56,19 @@ type Case struct {
 	Survey   *Survey
 	Evidence Evidence
 	Now      time.Time
-	// Paused is why the operator's pause holds, or empty.
-	Paused string
+	Pause    Pause
 	// BudgetFree is when the budget for the evidence's charge next has room.
 	BudgetFree time.Time
 }
+
+// Pause is the operator's switch, or the failure to read it.
+type Pause struct {
+	On  bool
+	Err error
+}
+
+// Holds takes a pause that cannot be read as one that is on.
+func (p Pause) Holds() bool { return p.On || p.Err != nil }
 
 // Verdict is a decision, with the rule that made it.
 type Verdict struct {
@@ -216,8 +224,12 @@ func (c Case) silent() (Verdict, bool) {
 
 // allowed is the first half of rule 7. It precedes the lookup, to waste none.
 func (c Case) allowed() (Verdict, bool) {
-	if c.Paused != "" {
-		return waitUntil(time.Time{}, RuleUnchanged, reason.PruningPaused, "The Node is due, but "+c.Paused)
+	if c.Pause.Holds() {
+		why := "pruning is paused. To resume, run `kubectl annotate namespace kube-system " + keys.AnnotationPause + "-`."
+		if c.Pause.Err != nil {
+			why = fmt.Sprintf("the pruner cannot tell whether it is paused. It needs to get the namespace kube-system. The error: %v", c.Pause.Err)
+		}
+		return waitUntil(time.Time{}, RuleUnchanged, reason.PruningPaused, "The Node is due, but "+why)
 	}
 	if c.Now.Before(c.BudgetFree) {
 		return waitUntil(c.BudgetFree, RuleUnchanged, reason.BudgetExhausted,

@@ -101,6 +101,10 @@ func TestJudge(t *testing.T) {
 		{"listed by name", func(s *story) {
 			s.node, s.listing.VMs[0].Name = testNode("yandex://a/z/n", "", false), "n"
 		}, Keep, RuleMissing, ""},
+		{"its name is another VM's now", func(s *story) {
+			s.node, s.listing.VMs[0].Name = testNode("yandex://a/z/n", "a", false), "n"
+			s.node.Annotations[keys.AnnotationInstanceID] = "vm"
+		}, Delete, RuleUnchanged, ""},
 		{"within the grace period", func(s *story) { s.waited -= time.Millisecond }, Wait, RuleMissing, ""},
 
 		{"a live kubelet", func(s *story) { s.leases = [3]Renewal{old, renewed, renewed} }, Wait, RuleSilent, reason.KubeletAliveWithoutVM},
@@ -116,7 +120,8 @@ func TestJudge(t *testing.T) {
 		{"found after all", func(s *story) { s.found.FolderID, s.lookupErr = "a", nil }, Wait, RuleLookup, ""},
 		{"moved", func(s *story) { s.found.FolderID, s.lookupErr = "b", nil }, Keep, RuleLookup, reason.VMInAnotherFolder},
 
-		{"paused", func(s *story) { s.Paused = "paused" }, Wait, RuleUnchanged, reason.PruningPaused},
+		{"paused", func(s *story) { s.Pause.On = true }, Wait, RuleUnchanged, reason.PruningPaused},
+		{"perhaps paused", func(s *story) { s.Pause.Err = errDown }, Wait, RuleUnchanged, reason.PruningPaused},
 		{"over budget", func(s *story) { s.BudgetFree = start.Add(time.Hour) }, Wait, RuleUnchanged, reason.BudgetExhausted},
 		{"the Lease not read again", func(s *story) { s.stopAt = Recheck }, Recheck, RuleUnchanged, ""},
 		{"renewed during the lookup", func(s *story) { s.leases[2] = renewed }, Wait, RuleSilent, reason.KubeletAliveWithoutVM},

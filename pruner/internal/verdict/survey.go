@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 
 	"github.com/yc-node/yc-node/internal/reason"
 	"github.com/yc-node/yc-node/pkg/inventory"
@@ -33,6 +36,8 @@ type Survey struct {
 	doubts map[string]*Doubt
 	// unrecorded is the doubt about Nodes that record no folder, and so may be in any.
 	unrecorded *Doubt
+	// unlisted holds the folders that Nodes record and that we do not list.
+	unlisted map[string]bool
 }
 
 type sighting struct {
@@ -48,7 +53,7 @@ func NewSurvey(rules Rules, listings []Listing, nodes []*Node) *Survey {
 	for _, listing := range listings {
 		size += len(listing.VMs)
 	}
-	s := &Survey{byID: make(map[string]sighting, size), byName: make(map[folderAndName]sighting, size), doubts: map[string]*Doubt{}}
+	s := &Survey{byID: make(map[string]sighting, size), byName: make(map[folderAndName]sighting, size), doubts: map[string]*Doubt{}, unlisted: map[string]bool{}}
 	for _, listing := range listings {
 		s.doubts[listing.Folder] = nil
 		for i := range listing.VMs {
@@ -61,9 +66,15 @@ func NewSurvey(rules Rules, listings []Listing, nodes []*Node) *Survey {
 	// A witness counts for the folder that shows its VM, and else against the
 	// folder that it records. One that records none counts against them all.
 	shown, missing := map[string]int{}, map[string]int{}
-	allShown := 0
+	allShown, covered := 0, 0
 	for _, node := range nodes {
-		if !node.Ready || !s.covers(node) {
+		if !s.covers(node) {
+			if node.IDFault == nil && !s.lists(node.Folder) {
+				s.unlisted[node.Folder] = true
+			}
+			continue
+		}
+		if covered++; !node.Ready {
 			continue
 		}
 		if found := s.sight(node); found.vm != nil {
@@ -83,6 +94,10 @@ func NewSurvey(rules Rules, listings []Listing, nodes []*Node) *Survey {
 			doubt = &Doubt{reason.ListingEmpty, fmt.Sprintf(
 				"The listing of folder %s is empty, which is also how a wrong folder or missing rights can look, so no Node is deleted on its word. "+
 					"Check --folder-id and the role compute.auditor. If the folder really scales to no VMs, set --trust-empty-folder.", folder), folder}
+		case covered == 0 && len(s.unlisted) > 0 && !rules.TrustEmptyFolder:
+			doubt = &Doubt{reason.ListingUnbelievable, fmt.Sprintf(
+				"No Node is in folder %s, so the pruner has nothing to look after. Set --folder-id to the folders that the Nodes record: %.200s.",
+				folder, strings.Join(s.Unlisted(), ",")), folder + " has no Node"}
 		case shown[folder] < missing[folder]:
 			doubt = unbelievable(folder, shown[folder], missing[folder])
 		case allShown < missing[folder]+missing[""]:
@@ -121,15 +136,14 @@ func (s *Survey) sight(node *Node) sighting {
 	if node.IDFault != nil {
 		return sighting{}
 	}
-	if found, ok := s.byID[node.InstanceID]; ok && node.InstanceID != "" {
-		return found
+	if node.InstanceID != "" {
+		return s.byID[node.InstanceID]
 	}
-	// The agent takes a VM that an older providerID names as the Node's own, so we do too.
-	if node.VMName != "" {
-		return s.byName[folderAndName{node.NamedFolder, node.VMName}]
-	}
-	return sighting{}
+	return s.byName[folderAndName{node.NamedFolder, node.VMName}]
 }
+
+// Unlisted returns the folders that Nodes record and that were not listed.
+func (s *Survey) Unlisted() []string { return slices.Sorted(maps.Keys(s.unlisted)) }
 
 // Doubt returns why a folder's listing is not believed, or nil.
 func (s *Survey) Doubt(folder string) *Doubt { return s.doubts[folder] }

@@ -1,6 +1,7 @@
 package verdict
 
 import (
+	"cmp"
 	"strings"
 	"testing"
 
@@ -15,6 +16,7 @@ func TestWhichListingsAreBelieved(t *testing.T) {
 		// a and b are the IDs that the two folders list, with ! for an error. Ready
 		// Nodes are written id@folder.
 		a, b, ready string
+		notReadyIn  string
 		trustEmpty  bool
 		// The doubts about Nodes that record a, b and no folder.
 		want [3]reason.Reason
@@ -29,6 +31,7 @@ func TestWhichListingsAreBelieved(t *testing.T) {
 		{name: "no witness", a: "1", b: "2", want: [3]reason.Reason{fine, fine, doubted}},
 		{name: "witnesses that record no folder", a: "1 2", b: "9", ready: "1@ 2@ 3@a"},
 		{name: "most of them unseen", a: "1", b: "9", ready: "1@a 2@ 3@", want: [3]reason.Reason{doubted, doubted, doubted}},
+		{name: "every Node is elsewhere", a: "1", b: "9", ready: "2@c", notReadyIn: "c", want: [3]reason.Reason{doubted, doubted, doubted}},
 		{name: "Nodes of other folders are no witnesses", a: "1", b: "9", ready: "1@a 2@c 3@c"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
@@ -40,7 +43,7 @@ func TestWhichListingsAreBelieved(t *testing.T) {
 					}
 				}
 			}
-			nodes := []*Node{NodeOf(testNode("yandex://notready", "a", false)), NodeOf(testNode("aws:///vm", "", true))}
+			nodes := []*Node{NodeOf(testNode("yandex://notready", cmp.Or(test.notReadyIn, "a"), false)), NodeOf(testNode("aws:///vm", "", true))}
 			for ready := range strings.FieldsSeq(test.ready) {
 				id, folder, _ := strings.Cut(ready, "@")
 				nodes = append(nodes, NodeOf(testNode("yandex://"+id, folder, true)))
