@@ -24,7 +24,12 @@ func (s *Suite) JoinAgent(vm *fakecloud.VM, launch harness.Launch) *harness.Prog
 	GinkgoHelper()
 	s.RegisterNode(harness.KubeletOptions{Name: vm.Name()})
 	agent := s.LaunchAgent(vm, launch)
-	Eventually(s.Node(vm.Name())).Should(BeInitialized())
+	Eventually(func() (*corev1.Node, error) {
+		if !agent.Running() {
+			return nil, StopTrying("the agent has exited: " + agent.Logs())
+		}
+		return s.Node(vm.Name())()
+	}).Should(BeInitialized())
 	Eventually(Metric(agent, "yc_node_agent_node_initialized")).Should(Equal(1.0))
 	return agent
 }
