@@ -8,7 +8,8 @@ export K8S_VERSION ?=
 # How many test packages, each with a control plane of its own, run side by side.
 SUITES_AT_ONCE ?= 4
 
-GO_BUILD := CGO_ENABLED=0 go build -trimpath
+# gRPC's tracing page uses templates, which stop the linker from dropping unused methods.
+GO_BUILD := CGO_ENABLED=0 go build -trimpath -tags grpcnotrace
 # The modules under test/tools hold no code of ours.
 MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod test/go.mod test/bench/go.mod))
 TOOL_MODULES := $(patsubst %/go.mod,%,$(wildcard test/tools/*/go.mod))

@@ -21,78 +21,79 @@ import (
 
 type command struct {
 	cli.Flags
-
-	NodeName        string   `env:"YC_NODE_NODE_NAME,NODE_NAME" placeholder:"NAME" help:"The Node's name. Default: the hostname, in lower case."`
-	InternalSubnets []string `placeholder:"SUBNET" help:"Subnet IDs or CIDRs whose NICs give InternalIPs. Default: all that are not external."`
-	ExternalSubnets []string `placeholder:"SUBNET" help:"Subnet IDs or CIDRs whose NICs give ExternalIPs."`
-	Config          string   `placeholder:"FILE" help:"YAML file of labels, annotations, taints, boot taints and gates, reloaded when it changes."`
-	AllowedKeys     []string `placeholder:"KEY" help:"Keys under kubernetes.io, k8s.io or yc-node/ that may be declared. One that ends in / is a prefix."`
-	VMLabels        []string `name:"vm-labels" placeholder:"KEY" help:"The VM's labels to copy to the Node."`
-	VMLabelPrefix   string   `name:"vm-label-prefix" default:"vm.yandex.cloud/" help:"What goes before a copied VM label's key."`
-	BootIDFile      string   `name:"boot-id-file" default:"/proc/sys/kernel/random/boot_id" help:"A file whose text differs at each boot."`
-
-	Run    struct{}   `cmd:"" default:"1" help:"Keep the Node converged. The default."`
-	Plan   cli.Output `cmd:"" help:"Show what the agent would change, and the source of each change. Exits 0 if nothing, 2 if something, 1 on trouble."`
-	Doctor cli.Output `cmd:"" help:"Check what the agent needs, with a fix for each failure. Exits 1 on a failure."`
+	internalSubnets, externalSubnets []string
+	bootIDFile                       string
+	// agent is filled by the flags, and completed by Prepare.
+	agent explain.Agent
 }
 
-func (c *command) Execute(ctx context.Context, subcommand string) error {
-	name, nameErr := c.nodeName()
-	settings, settingsErr := c.settings()
-	metadata, metadataErr := c.Metadata()
-	if err := errors.Join(c.Check(), metadataErr, nameErr, settingsErr); err != nil {
-		return err
+func (c *command) Bind(flags cli.FlagSet) {
+	settings := &c.agent.Settings
+	flags.Text(&c.agent.NodeName, "node-name", "", "The Node's `name`. Default: the hostname, in lower case.")
+	flags.Also("node-name", "NODE_NAME")
+	flags.List(&c.internalSubnets, "internal-subnets", "A `list` of subnet IDs or CIDRs whose NICs give InternalIPs. Default: all but the external.")
+	flags.List(&c.externalSubnets, "external-subnets", "A `list` of subnet IDs or CIDRs whose NICs give ExternalIPs.")
+	flags.Text(&c.agent.ConfigPath, "config", "", "A YAML `file` of labels, annotations, taints, boot taints and gates, followed as it changes.")
+	flags.List((*[]string)(&settings.AllowedKeys), "allowed-keys", "A `list` of reserved keys that may be declared. One that ends in / is a prefix.")
+	flags.List(&settings.VMLabels, "vm-labels", "A `list` of the VM's labels to copy to the Node.")
+	flags.Text(&settings.VMLabelPrefix, "vm-label-prefix", "vm.yandex.cloud/", "The `prefix` of a copied VM label's key.")
+	flags.Text(&c.bootIDFile, "boot-id-file", "/proc/sys/kernel/random/boot_id", "A `file` whose text differs at each boot.")
+	c.Declare(flags, program())
+}
+
+func (c *command) Prepare() error {
+	agent, settings := &c.agent, &c.agent.Settings
+	var nameErr, metadataErr, internalErr, externalErr, bootErr, prefixErr error
+	agent.Cluster = c.Cluster(program())
+	agent.Metadata, metadataErr = c.Metadata()
+	agent.NodeName, nameErr = nodeName(agent.NodeName)
+	settings.InternalSubnets, internalErr = plan.ParseSubnets(c.internalSubnets)
+	settings.ExternalSubnets, externalErr = plan.ParseSubnets(c.externalSubnets)
+	settings.BootID, bootErr = host.BootID(c.bootIDFile)
+	if len(content.IsLabelKey(settings.VMLabelPrefix+"x")) > 0 {
+		prefixErr = fmt.Errorf("%q cannot start a label's key; want something like example.com/", settings.VMLabelPrefix)
 	}
-	agent := explain.Agent{NodeName: name, Cluster: c.Cluster(program()), Metadata: metadata, Settings: settings, ConfigPath: c.Config}
-	switch subcommand {
-	case "doctor":
-		return c.Doctor.Print(agent.Doctor(ctx))
-	case "plan":
-		result, err := agent.Plan(ctx)
-		if err != nil {
-			return err
-		}
-		return c.Plan.Print(result)
-	}
-	config, err := declare.LoadConfig(c.Config)
+	return errors.Join(
+		c.Check(), metadataErr,
+		cli.Blame("--node-name", nameErr),
+		cli.Blame("--internal-subnets", internalErr),
+		cli.Blame("--external-subnets", externalErr),
+		cli.Blame("--allowed-keys", settings.AllowedKeys.Check()),
+		cli.Blame("--vm-label-prefix", prefixErr),
+		cli.Blame("--boot-id-file", bootErr),
+	)
+}
+
+func (c *command) Plan(ctx context.Context) (cli.Explanation, error) { return c.agent.Plan(ctx) }
+
+func (c *command) Doctor(ctx context.Context) (cli.Explanation, error) {
+	return c.agent.Doctor(ctx), nil
+}
+
+func (c *command) Run(ctx context.Context) error {
+	agent := c.agent
+	config, err := declare.LoadConfig(agent.ConfigPath)
 	if err != nil {
-		return fmt.Errorf("--config: %w", err)
+		return cli.Blame("--config", err)
 	}
 	return daemon.Run(ctx, program(), c.Flags, reason.Agent(), func(ctx context.Context, d daemon.Daemon) error {
 		return loop.Run(ctx, d, loop.Options{
-			NodeName: name, Metadata: metadata, Settings: settings, ConfigPath: c.Config, Config: config, DryRun: c.DryRun,
+			NodeName: agent.NodeName, Metadata: agent.Metadata, Settings: agent.Settings,
+			ConfigPath: agent.ConfigPath, Config: config, DryRun: c.DryRun,
 		})
 	})
 }
 
 // nodeName spells the name as the kubelet does.
-func (c *command) nodeName() (name string, err error) {
-	if name = c.NodeName; name == "" {
+func nodeName(given string) (name string, err error) {
+	if name = given; name == "" {
 		if name, err = os.Hostname(); err != nil {
-			return "", fmt.Errorf("--node-name: not given, and the hostname cannot be read: %w", err)
+			return "", fmt.Errorf("not given, and the hostname cannot be read: %w", err)
 		}
 	}
 	name = strings.ToLower(strings.TrimSpace(name))
 	if len(content.IsDNS1123Subdomain(name)) > 0 {
-		return "", fmt.Errorf("--node-name: %q cannot be a Node's name; use the one that `kubectl get nodes` shows", name)
+		return "", fmt.Errorf("%q cannot be a Node's name; use the one that `kubectl get nodes` shows", name)
 	}
 	return name, nil
-}
-
-func (c *command) settings() (plan.Settings, error) {
-	s := plan.Settings{AllowedKeys: cli.Words(c.AllowedKeys), VMLabels: cli.Words(c.VMLabels), VMLabelPrefix: c.VMLabelPrefix}
-	var internalErr, externalErr, bootErr, prefixErr error
-	s.InternalSubnets, internalErr = plan.ParseSubnets(cli.Words(c.InternalSubnets))
-	s.ExternalSubnets, externalErr = plan.ParseSubnets(cli.Words(c.ExternalSubnets))
-	s.BootID, bootErr = host.BootID(c.BootIDFile)
-	if len(content.IsLabelKey(c.VMLabelPrefix+"x")) > 0 {
-		prefixErr = fmt.Errorf("%q cannot start a label's key; want something like example.com/", c.VMLabelPrefix)
-	}
-	return s, errors.Join(
-		cli.Blame("--internal-subnets", internalErr),
-		cli.Blame("--external-subnets", externalErr),
-		cli.Blame("--allowed-keys", s.AllowedKeys.Check()),
-		cli.Blame("--vm-label-prefix", prefixErr),
-		cli.Blame("--boot-id-file", bootErr),
-	)
 }

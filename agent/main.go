@@ -12,8 +12,10 @@ func program() cli.Program {
 		Name:          "yc-node-agent",
 		Version:       version,
 		ListenAddress: "127.0.0.1:9791",
-		Description: "Runs on a Yandex Cloud VM, with no cloud credentials. From the VM's metadata it gives its own Node " +
-			"addresses, a providerID and labels, then removes the uninitialized taint, and keeps the Node so.",
+		PlanShows:     "what would change on the Node, and the source of each change",
+		Description: `Runs on a Yandex Cloud VM, with no cloud credentials. From the VM's metadata it
+gives its own Node addresses, a providerID and labels, then removes the
+uninitialized taint, and keeps the Node so.`,
 	}
 }
 

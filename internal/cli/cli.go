@@ -1,4 +1,7 @@
 // Package cli holds the command line that the two programs share.
+//
+// It uses cobra because a library that looks methods up by name, as kong does,
+// stops the linker from dropping unused ones, and adds a fifth to the agent's size.
 package cli
 
 import (
@@ -7,28 +10,36 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"reflect"
-	"strings"
 	"syscall"
 
-	"github.com/alecthomas/kong"
-
-	"github.com/yc-node/yc-node/internal/textfile"
+	"github.com/spf13/cobra"
 )
 
-const envPrefix = "YC_NODE"
-
-// Program describes one of the binaries.
+// Program is one of the binaries.
 type Program struct {
 	Name, Version, Description string
 	// ListenAddress is the default of --listen-address.
 	ListenAddress string
+	// PlanShows ends the sentence "Show ...".
+	PlanShows string
+}
+
+// Command is a program's flags, and what it does with them.
+type Command interface {
+	// Bind declares the flags.
+	Bind(flags FlagSet)
+	// Prepare checks the flags. It is called before any of the rest.
+	Prepare() error
+
+	Run(ctx context.Context) error
+	Plan(ctx context.Context) (Explanation, error)
+	Doctor(ctx context.Context) (Explanation, error)
 }
 
 // Status is an exit status that needs no further message.
 type Status int
 
-// The statuses of the explaining commands, other than success.
+// The statuses other than success.
 const (
 	Trouble        Status = 1
 	ChangesPending Status = 2
@@ -36,50 +47,64 @@ const (
 
 func (s Status) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 
-// Command is a program's flags and subcommands, as a struct for kong.
-type Command interface {
-	// Execute runs the subcommand of that name.
-	Execute(ctx context.Context, subcommand string) error
-}
-
-// Parser returns the parser of a program's command line.
-func (p Program) Parser(command Command) *kong.Kong {
-	return kong.Must(command,
-		kong.Name(p.Name),
-		kong.Description(p.Description),
-		kong.DefaultEnvars(envPrefix),
-		kong.Vars{"version": p.Name + " " + p.Version, "listen_address": p.ListenAddress},
-		kong.KindMapper(reflect.String, kong.MapperFunc(decodeTrimmed)),
-	)
-}
-
-// Main parses the command line, runs the command until SIGTERM, and exits.
+// Main runs the command line until it is done or SIGTERM comes, and exits.
 func (p Program) Main(command Command) {
-	for _, variable := range os.Environ() {
-		if name, value, _ := strings.Cut(variable, "="); strings.HasPrefix(name, envPrefix+"_") {
-			_ = os.Setenv(name, textfile.Trim(value)) // The name came from the environment, so it is valid.
-		}
-	}
-	parser := p.Parser(command)
-	parsed, err := parser.Parse(os.Args[1:])
-	parser.FatalIfErrorf(err)
-
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
-	err = command.Execute(ctx, parsed.Command())
+	err := p.root(command).ExecuteContext(ctx)
 	stop()
 	if status, ok := errors.AsType[Status](err); ok {
 		os.Exit(int(status))
+	} else if err != nil {
+		fmt.Fprintf(os.Stderr, "%s: %v\n", p.Name, err)
+		os.Exit(int(Trouble))
 	}
-	parser.FatalIfErrorf(err)
 }
 
-func decodeTrimmed(ctx *kong.DecodeContext, target reflect.Value) error {
-	var value string
-	err := ctx.Scan.PopValueInto("string", &value)
-	target.SetString(textfile.Trim(value))
-	return err
+func (p Program) root(command Command) *cobra.Command {
+	var version bool
+	root := &cobra.Command{
+		Use: p.Name, Long: p.Description,
+		RunE: func(c *cobra.Command, _ []string) error { return command.Run(c.Context()) },
+		PersistentPreRunE: func(c *cobra.Command, _ []string) error {
+			if version {
+				fmt.Fprintln(c.OutOrStdout(), p.Name, p.Version)
+				return Status(0)
+			} else if c.Name() == "help" {
+				return nil
+			}
+			return errors.Join(FlagSet{c.Flags()}.fromEnvironment(), command.Prepare())
+		},
+		SilenceUsage: true, SilenceErrors: true,
+		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
+	}
+	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return fmt.Errorf("%w; see --help", err) })
+	root.Flags().SortFlags, root.PersistentFlags().SortFlags = false, false
+	command.Bind(FlagSet{root.PersistentFlags()})
+	FlagSet{root.PersistentFlags()}.addTwins()
+	root.PersistentFlags().BoolVar(&version, "version", false, "Print the version and exit.")
+	root.AddCommand(
+		explaining("plan", "Show "+p.PlanShows+". Exits 0 if nothing would change, 2 if something would, 1 on trouble.", command.Plan),
+		explaining("doctor", "Check what "+p.Name+" needs, with a fix for each failure. Exits 1 on a failure.", command.Doctor),
+	)
+	return root
 }
 
-// Words returns the entries of a list flag, which a file or a Secret may have
-// parted with spaces or newlines as well as commas.
-func Words(list []string) []string { return strings.Fields(strings.Join(list, " ")) }
+func explaining(name, summary string, explain func(context.Context) (Explanation, error)) *cobra.Command {
+	format := "text"
+	command := &cobra.Command{
+		Use: name, Short: summary, Args: cobra.NoArgs,
+		RunE: func(c *cobra.Command, _ []string) error {
+			explanation, err := explain(c.Context())
+			if err != nil {
+				return err
+			}
+			if err := write(c.OutOrStdout(), format, explanation); err != nil {
+				return fmt.Errorf("writing the result: %w", err)
+			}
+			return explanation.Status()
+		},
+	}
+	command.Flags().VarP(textValue{&format, []string{"text", "json"}}, "output", "o", "The `format`: text or json.")
+	FlagSet{command.Flags()}.addTwins()
+	return command
+}

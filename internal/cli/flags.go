@@ -9,23 +9,34 @@ import (
 	"os"
 	"strings"
 
-	"github.com/alecthomas/kong"
 	"k8s.io/klog/v2"
 
 	"github.com/yc-node/yc-node/internal/kube"
 	"github.com/yc-node/yc-node/pkg/metadata"
 )
 
+const listenAddress = "listen-address"
+
 // Flags are the flags of both programs.
 type Flags struct {
-	Kubeconfig    string           `env:"YC_NODE_KUBECONFIG,KUBECONFIG" placeholder:"FILE" help:"Kubeconfig to use, followed when it is replaced. Default: the pod's service account."`
-	APIServer     string           `name:"api-server" placeholder:"URL" help:"The API server's URL or host:port, for when the Service IP does not work yet."`
-	MetadataURL   string           `name:"metadata-url" default:"http://169.254.169.254" help:"Scheme, host and port of the metadata service. Never reached through a proxy."`
-	ListenAddress string           `default:"${listen_address}" help:"Where to serve /healthz, /readyz and /metrics. Empty turns it off."`
-	DryRun        bool             `help:"Log what would change, and write nothing."`
-	LogLevel      slog.Level       `default:"info" help:"One of debug, info, warn, error."`
-	LogFormat     string           `default:"json" enum:"json,text" help:"One of json, text."`
-	Version       kong.VersionFlag `env:"-" help:"Print the version and exit."`
+	Kubeconfig, APIServer string
+	MetadataURL           string
+	ListenAddress         string
+	DryRun                bool
+	LogLevel              slog.Level
+	LogFormat             string
+}
+
+// Declare declares the flags, with a program's defaults.
+func (f *Flags) Declare(flags FlagSet, p Program) {
+	flags.Text(&f.Kubeconfig, "kubeconfig", "", "A kubeconfig `file`, followed when it is replaced. Default: the pod's service account.")
+	flags.Also("kubeconfig", "KUBECONFIG")
+	flags.Text(&f.APIServer, "api-server", "", "The API server's `URL` or host:port, for when the Service IP does not work yet.")
+	flags.Text(&f.MetadataURL, "metadata-url", "http://169.254.169.254", "The metadata service's `URL`: scheme, host and port. No proxy is used.")
+	flags.Text(&f.ListenAddress, listenAddress, p.ListenAddress, "The `host:port` for /healthz, /readyz and /metrics. Empty turns it off.")
+	flags.BoolVar(&f.DryRun, "dry-run", false, "Log what would change, and write nothing.")
+	flags.TextVar(&f.LogLevel, "log-level", slog.LevelInfo, "The least `level` to log: debug, info, warn or error.")
+	flags.Text(&f.LogFormat, "log-format", "json", "The log's `format`: json or text.", "json", "text")
 }
 
 // Blame puts a flag's name before an error, if there is one.

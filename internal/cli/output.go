@@ -4,16 +4,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 	"text/tabwriter"
 	"unicode"
 )
-
-// Output is the flag of the commands that explain.
-type Output struct {
-	Format string `name:"output" short:"o" default:"text" enum:"text,json" help:"One of text, json."`
-}
 
 // Explanation is a command's result. Its exported fields are its JSON form.
 type Explanation interface {
@@ -23,16 +17,8 @@ type Explanation interface {
 	Status() error
 }
 
-// Print writes an explanation to standard output, and returns its Status.
-func (o Output) Print(explanation Explanation) error {
-	if err := o.write(os.Stdout, explanation); err != nil {
-		return fmt.Errorf("writing the result: %w", err)
-	}
-	return explanation.Status()
-}
-
-func (o Output) write(w io.Writer, explanation Explanation) error {
-	if o.Format == "json" {
+func write(w io.Writer, format string, explanation Explanation) error {
+	if format == "json" {
 		encoder := json.NewEncoder(w)
 		encoder.SetIndent("", "  ")
 		encoder.SetEscapeHTML(false)

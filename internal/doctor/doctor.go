@@ -4,6 +4,8 @@ package doctor
 
 import (
 	"context"
+	"crypto/tls"
+	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -109,6 +111,8 @@ func (r *Report) Cluster(ctx context.Context, target kube.Target, rights []Right
 		switch {
 		case apierrors.IsUnauthorized(err):
 			return unusable(fmt.Errorf("%s does not accept the credential", client.Server()), "Renew the token or certificate in the kubeconfig.")
+		case errors.As(err, new(*tls.CertificateVerificationError)):
+			return unusable(err, "Check the kubeconfig's certificate-authority, and that the server's certificate has the name or address that you reach it by.")
 		case err != nil:
 			return unusable(err, "Check the address and the way to it. Before kube-proxy runs, the Service IP does not work: pass --api-server.")
 		case !allowed:

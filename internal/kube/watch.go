@@ -2,6 +2,8 @@ package kube
 
 import (
 	"context"
+	"errors"
+	"io"
 	"math"
 	"math/rand/v2"
 	"time"
@@ -121,6 +123,9 @@ func (s *nodeSource[T]) watch(ctx context.Context, options metav1.ListOptions) (
 	}()
 	watcher, err := s.client.nodes(options).Watch(ctx)
 	if err != nil {
+		if errors.Is(ctx.Err(), context.Canceled) {
+			err = io.EOF // A Reflector takes that as a normal end, and logs no error.
+		}
 		cancel()
 		return nil, err
 	}

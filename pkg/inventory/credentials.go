@@ -1,6 +1,8 @@
 package inventory
 
 import (
+	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,7 +13,6 @@ import (
 
 	"github.com/yandex-cloud/go-sdk/v2/credentials"
 	"github.com/yandex-cloud/go-sdk/v2/pkg/iamkey"
-	"google.golang.org/protobuf/encoding/protojson"
 
 	"github.com/yc-node/yc-node/internal/textfile"
 )
@@ -123,11 +124,23 @@ func (s secret) exchangeable() (credentials.ExchangeableCredentials, error) {
 		return credentials.OAuthToken(s.text), nil
 	}
 	const fix = "give the whole file that `yc iam key create --service-account-name NAME --output key.json` writes"
-	var key iamkey.Key
-	if (protojson.UnmarshalOptions{DiscardUnknown: true}).Unmarshal([]byte(s.text), &key) != nil {
+	// Only what signing needs, so that a date which some tool has respelled does no harm.
+	var key struct {
+		ID         string `json:"id"`
+		Account    string `json:"service_account_id"`
+		PrivateKey string `json:"private_key"`
+		// The REST API's spelling.
+		AccountCamel    string `json:"serviceAccountId"`
+		PrivateKeyCamel string `json:"privateKey"`
+	}
+	if json.Unmarshal([]byte(s.text), &key) != nil {
 		return nil, fmt.Errorf("%s: this is not the JSON of a service account key; %s", s.Origin, fix)
 	}
-	exchangeable, err := credentials.ServiceAccountKey(&key)
+	exchangeable, err := credentials.ServiceAccountKey(&iamkey.Key{
+		Id:         key.ID,
+		Subject:    &iamkey.Key_ServiceAccountId{ServiceAccountId: cmp.Or(key.Account, key.AccountCamel)},
+		PrivateKey: cmp.Or(key.PrivateKey, key.PrivateKeyCamel),
+	})
 	if err != nil {
 		return nil, fmt.Errorf("%s: the key lacks an id, a service_account_id or a valid private_key; %s", s.Origin, fix)
 	}

@@ -31,7 +31,7 @@ func TestTheFirstCredentialThatIsThereIsUsed(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	key := fmt.Sprintf("\ufeff{\r\n\"id\": \"k\", \"service_account_id\": \"s\", \"later\": 1,\r\n\"private_key\": %q}\r\n",
+	key := fmt.Sprintf("\ufeff{\r\n\"id\": \"k\", \"service_account_id\": \"s\", \"created_at\": \"1 May\",\r\n\"private_key\": %q}\r\n",
 		pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(private)}))
 	both := dirWith(t, map[string]string{"service-account-json": key, "access-token": "t1.a"})
 	tokenOnly := dirWith(t, map[string]string{"access-token": "\ufeffy0_oauth\r\n", "service-account-json": "\n"})

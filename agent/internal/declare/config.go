@@ -73,7 +73,7 @@ func ParseConfig(name, text string) (Config, error) {
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			return Config{}, fmt.Errorf("%s: %w", name, err)
+			return Config{}, fmt.Errorf("%s: %w; look for tabs, no-break spaces and missing quotes", name, err)
 		}
 		root := document.Content[0]
 		if isEmpty(root) {

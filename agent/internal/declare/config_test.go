@@ -32,7 +32,7 @@ func spellConfig(c Config) string {
 }
 
 func TestParseConfig(t *testing.T) {
-	const whole = "gpu=true,version=1.10,mode=0755,none=null,empty=,!bad key | Example.com/Note=free text: {} | " +
+	const whole = "gpu=true,version=1.10,mode=0755,none=,empty=,!bad key | Example.com/Note=free text: {} | " +
 		"dedicated=1e3:NoSchedule | yc-node/booting=:NoExecute | {[containerd.service data.mount] true}"
 	const nothing = " |  |  |  | {[] false}"
 	for text, want := range map[string]string{

@@ -74,8 +74,12 @@ func (r *reader) fields(node *yaml.Node, path string, known map[string]func(valu
 	}
 }
 
-// text returns a scalar as it is spelled.
+// text returns a scalar as it is spelled, but null as nothing: generators write
+// that for a value that is not set.
 func (r *reader) text(node *yaml.Node, path string) string {
+	if isEmpty(resolve(node)) {
+		return ""
+	}
 	if resolve(node).Kind != yaml.ScalarNode {
 		r.fail(node, path, "want one value; put quotes around text that has brackets or colons")
 	}

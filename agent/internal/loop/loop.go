@@ -4,6 +4,7 @@ package loop
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"sync"
@@ -156,7 +157,7 @@ func (l *loop) converge(ctx context.Context, seen snapshot) (*corev1.Node, []rea
 	for _, n := range describe(result.Done) {
 		l.Reporter.Changed(l.notice(result.Node, n.Reason, n.Message))
 	}
-	if err != nil {
+	if err != nil && !errors.Is(ctx.Err(), context.Canceled) {
 		return result.Node, append(result.Warnings, l.failed(result.Node, err)...), l.retryAfter(err)
 	}
 	l.failures, l.retry = 0, nil
