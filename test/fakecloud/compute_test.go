@@ -231,13 +231,14 @@ func TestServiceAccountKeys(t *testing.T) {
 func TestTokens(t *testing.T) {
 	g, cloud := start(t, "a")
 	oauth := cloud.IssueOAuthToken(fakecloud.DefaultAccount)
-	g.Expect(connect(t, cloud, credentials.OAuthToken(oauth)).listing()).To(Equal("a"))
+	exchange := credentials.OAuthToken(oauth) //nolint:staticcheck // Deprecated, but the pruner still accepts it.
+	g.Expect(connect(t, cloud, exchange).listing()).To(Equal("a"))
 	g.Expect(cloud.Calls(fakecloud.CreateToken)).To(Equal(1))
 	g.Expect(connect(t, cloud, credentials.IAMToken(oauth)).listing()).To(Equal("Unauthenticated"))
 	g.Expect(cloud.HasSecret("token " + oauth)).To(BeTrue())
 
 	cloud.Revoke(oauth)
-	g.Expect(connect(t, cloud, credentials.OAuthToken(oauth)).listing()).To(Equal("Unauthenticated"))
+	g.Expect(connect(t, cloud, exchange).listing()).To(Equal("Unauthenticated"))
 
 	cloud.SetTokenLifetime(time.Millisecond)
 	g.Eventually(connectDefault(t, cloud).listing).Should(Equal("Unauthenticated"))
