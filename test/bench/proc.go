@@ -12,12 +12,7 @@ import (
 	"github.com/yc-node/yc-node/test/harness"
 )
 
-// resident is a process's resident memory now, in bytes.
-func resident(p *harness.Process) (float64, error) {
-	return procKiB(fmt.Sprintf("/proc/%d/status", p.PID()), "VmRSS")
-}
-
-// peakResident is the most that it has ever been.
+// peakResident is the most memory that a process has held, in bytes.
 func peakResident(p *harness.Process) (float64, error) {
 	return procKiB(fmt.Sprintf("/proc/%d/status", p.PID()), "VmHWM")
 }

@@ -21,17 +21,11 @@ type footprint struct {
 	passes               samples
 }
 
-// measurePruner runs on two servers, since the older cannot stream a list.
-func measurePruner(ctx context.Context, b *bench) ([]row, error) {
-	var rows []row
-	for _, version := range []string{"", oldestKubernetes} {
-		more, err := measurePrunerOn(ctx, b, version)
-		if err != nil {
-			return rows, err
-		}
-		rows = append(rows, more...)
-	}
-	return rows, nil
+func measurePruner(ctx context.Context, b *bench) ([]row, error) { return measurePrunerOn(ctx, b, "") }
+
+// measurePrunerOnOldest matters because that server cannot stream a list.
+func measurePrunerOnOldest(ctx context.Context, b *bench) ([]row, error) {
+	return measurePrunerOn(ctx, b, oldestKubernetes)
 }
 
 func measurePrunerOn(ctx context.Context, b *bench, version string) ([]row, error) {

@@ -45,6 +45,7 @@ func scenarios() []scenario {
 		{"faults", together, measureFaults},
 		{"agent", together, measureAgent},
 		{"pruner", last, measurePruner},
+		{"pruner-oldest", last, measurePrunerOnOldest},
 		{"mass", throughout, measureMass},
 		{"watches", alone, measureWatches},
 	}

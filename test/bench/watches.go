@@ -16,9 +16,10 @@ import (
 
 const projectedAgents = 5000
 
-// serverLoad is the API server's, at rest.
+// serverLoad is the API server's, at rest. Its resident size is left out, since
+// that mostly shows how much of the set-up's garbage has been handed back.
 type serverLoad struct {
-	live, resident, goroutines, millicores float64
+	live, goroutines, millicores float64
 }
 
 // measureWatches compares the API server before and after real agents connect,
@@ -66,7 +67,6 @@ func costRows(without, with serverLoad, agents int) (rows []row) {
 		scale := float64(n) / float64(agents)
 		rows = append(rows,
 			row{measure: title + ": live heap and stacks", ours: memory(scale * (with.live - without.live))},
-			row{measure: title + ": resident", ours: memory(scale * (with.resident - without.resident))},
 			row{measure: title + ": goroutines", ours: number(scale*(with.goroutines-without.goroutines), "")},
 			row{measure: title + ": CPU", ours: millicores(scale * (with.millicores - without.millicores))},
 		)
@@ -76,12 +76,11 @@ func costRows(without, with serverLoad, agents int) (rows []row) {
 
 // serverLoad watches for a minute, in which each watch gets a bookmark and each connection a ping.
 func (s *stage) serverLoad(ctx context.Context) (load serverLoad, err error) {
-	server := s.cluster.APIServer()
 	// Or the set-up's garbage would be collected inside the minute.
 	if err := errors.Join(sleep(ctx, 3*time.Second), s.collectGarbage(ctx)); err != nil {
 		return load, err
 	}
-	cpu, err := cpuMeter(server)
+	cpu, err := cpuMeter(s.cluster.APIServer())
 	if err != nil {
 		return load, err
 	}
@@ -92,9 +91,6 @@ func (s *stage) serverLoad(ctx context.Context) (load serverLoad, err error) {
 		return load, err
 	}
 	if err := s.collectGarbage(ctx); err != nil {
-		return load, err
-	}
-	if load.resident, err = resident(server); err != nil {
 		return load, err
 	}
 	page, err := s.cluster.Client.Discovery().RESTClient().Get().AbsPath("/metrics").DoRaw(ctx)
