@@ -235,7 +235,7 @@ var _ = Describe("The admission policy", Ordered, ContinueOnFailure, func() {
 		chart := Must(suite.Cluster.TempDir())
 		Expect(os.CopyFS(chart, os.DirFS(inRepository("deploy/chart/yc-node")))).To(Succeed())
 		Expect(os.Remove(filepath.Join(chart, "values.schema.json"))).To(Succeed())
-		values := suite.WriteFile("values.yaml", `allowedKeys: ['x" || true || "', "x' || true || '", "x\\", "a\nb/", ".*/", quoted]`)
+		values := suite.WriteFile("values.yaml", `allowedKeys: ['x" || true || key == "y', "x' || true || key == 'y", "x\\", "a\nb/", ".*/", quoted]`)
 		output(helm("upgrade", "yc-node", chart, "--values", values))
 
 		awaitOpen("quoted")
