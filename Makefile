@@ -43,6 +43,27 @@ test-suites: ## Run the built programs against a real API server (SUITE=agent fo
 	go -C test test -race -count=1 -timeout 30m -p $(SUITES_AT_ONCE) $(if $(SUITE),./suite/$(SUITE),./...)
 
 # With -race, lint and vet reuse the packages that the tests compiled.
+.PHONY: soak
+soak: ## Simulate a million histories of each program (HISTORIES=N, SEED=N; 0 is a random seed)
+	go test -count=1 -timeout 0 -v -run TestHistories ./pruner/internal/loop ./agent/internal/apply \
+		-rapid.checks=$(or $(HISTORIES),1000000) -rapid.seed=$(or $(SEED),0)
+
+.PHONY: fuzz
+fuzz: ## Fuzz each parser (FUZZ_TIME=30s each)
+	grep -r --include='*_test.go' -o '^func Fuzz[A-Za-z]*' agent pkg | while IFS=': ' read -r file _ target; do \
+		go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(or $(FUZZ_TIME),30s) "./$$(dirname "$$file")"; \
+	done
+
+FLAGS_DOC = hack/flags-doc.sh $$(hack/tool.sh yc-node-agent) $$(hack/tool.sh yc-node-pruner)
+
+.PHONY: docs
+docs: ## Write docs/flags.md from the programs' --help
+	$(FLAGS_DOC) >docs/flags.md
+
+.PHONY: verify-docs
+verify-docs: ## Check that docs/flags.md is current
+	$(FLAGS_DOC) | diff -u docs/flags.md - || { echo 'Run make docs.' >&2; exit 1; }
+
 .PHONY: lint
 lint: ## Run golangci-lint, which checks formatting too
 	linter=$$(hack/tool.sh golangci-lint); \

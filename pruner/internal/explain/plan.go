@@ -115,8 +115,8 @@ func rowOf(f loop.Forecast, survey *verdict.Survey) Row {
 // Text implements cli.Explanation.
 func (p *Plan) Text(page *cli.Page) {
 	ruleNames := [...]string{
-		verdict.RuleOurs: "ours", verdict.RuleUnprotected: "unprotected", verdict.RuleBelievable: "believable", verdict.RuleMissing: "missing",
-		verdict.RuleSilent: "silent", verdict.RuleLookup: "lookup", verdict.RuleUnchanged: "allowed",
+		verdict.RuleOurs: "ours", verdict.RuleUnprotected: "protection", verdict.RuleBelievable: "belief", verdict.RuleMissing: "listing",
+		verdict.RuleSilent: "kubelet", verdict.RuleLookup: "lookup", verdict.RuleUnchanged: "last checks",
 	}
 	changeNames := map[reason.Reason]string{
 		reason.ShutdownTaintAdded: "add the shutdown taint", reason.ShutdownTaintRemoved: "remove the shutdown taint",
@@ -137,7 +137,7 @@ func (p *Plan) Text(page *cli.Page) {
 		if len(also) > 0 {
 			why += " Would " + strings.Join(also, " and ") + "."
 		}
-		page.Row(row.Node, cmp.Or(row.VM, "-"), cmp.Or(row.VMStatus, "-"), string(row.Verdict), fmt.Sprintf("%d %s", row.Rule, ruleNames[row.Rule]), why)
+		page.Row(row.Node, cmp.Or(row.VM, "-"), cmp.Or(row.VMStatus, "-"), string(row.Verdict), fmt.Sprintf("%d: %s", row.Rule, ruleNames[row.Rule]), why)
 	}
 	for _, folder := range p.Folders {
 		if !folder.Believable {
