@@ -1,6 +1,7 @@
 package features_test
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"path/filepath"
@@ -67,17 +68,20 @@ func (b *systemBus) set(unit, state string) {
 
 // property answers as systemd does, for which a unit that does not exist is inactive.
 func (b *systemBus) property(call dbus.Message, kind, name string) (dbus.Variant, *dbus.Error) {
-	if kind != "org.freedesktop.systemd1.Unit" || name != "ActiveState" {
+	if kind != "org.freedesktop.systemd1.Unit" || name != "ActiveState" && name != "LoadState" {
 		return dbus.Variant{}, dbus.NewError("org.freedesktop.DBus.Error.UnknownProperty", nil)
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.reads++
 	state, known := b.states[path.Base(string(call.Headers[dbus.FieldPath].Value().(dbus.ObjectPath)))]
-	if !known {
-		state = "inactive"
+	switch {
+	case name == "ActiveState":
+		b.reads++
+		return dbus.MakeVariant(cmp.Or(state, "inactive")), nil
+	case known:
+		return dbus.MakeVariant("loaded"), nil
 	}
-	return dbus.MakeVariant(state), nil
+	return dbus.MakeVariant("not-found"), nil
 }
 
 func (b *systemBus) readCount() int {

@@ -30,6 +30,7 @@ labels:
   since: 2024-01-02
   1.20: key
   bare:
+  unset: null
 annotations:
   notes: |
     two
@@ -41,7 +42,7 @@ taints:
 `, "\n", "\r\n")))
 		Expect(node()).To(And(
 			HaveLabel("version", "1.10"), HaveLabel("gpu", "true"), HaveLabel("country", "NO"), HaveLabel("rack", "007"),
-			HaveLabel("since", "2024-01-02"), HaveLabel("1.20", "key"), HaveLabel("bare", ""),
+			HaveLabel("since", "2024-01-02"), HaveLabel("1.20", "key"), HaveLabel("bare", ""), HaveLabel("unset", ""),
 			HaveAnnotation("notes", "two\nlines\n"), haveTaints("version=1.10:NoSchedule"),
 		))
 	})

@@ -54,6 +54,8 @@ var _ = Describe("A gate on systemd units", func() {
 
 	It("holds the boot taint until all are active, says which it waits for, and closes again only at the next boot", func() {
 		bus.start()
+		bus.set("containerd.service", "inactive")
+		bus.set("mnt-data.mount", "inactive")
 		config := newConfig(bootTaints + "gates: {units: [containerd, mnt-data.mount]}\n")
 		agent := joinWith("first", config)
 		Expect(node()).To(beWaitingFor(And(ContainSubstring("containerd.service"), ContainSubstring("mnt-data.mount"))))
@@ -81,6 +83,12 @@ var _ = Describe("A gate on systemd units", func() {
 		Expect(agent.Stop()).To(Succeed())
 		joinWith("second", config)
 		Expect(node()).To(beWaitingFor(ContainSubstring("containerd.service")))
+	})
+
+	It("says so where systemd has no such unit, as after a typo", func() {
+		bus.start()
+		joinWith("first", newConfig(bootTaints+"gates: {units: [contianerd.service]}\n"))
+		Expect(node()).To(beWaitingFor(And(ContainSubstring("contianerd.service"), ContainSubstring("no such unit"))))
 	})
 
 	It("places no taint where they are active already", func() {

@@ -61,9 +61,13 @@ var _ = Describe("Host maintenance", func() {
 		Eventually(node).Should(beOver)
 	})
 
-	It("is not taken to be over when metadata fails", func() {
+	It("is not taken to be over when metadata does not say, or fails", func() {
 		announce(fakecloud.Terminate)
 		join()
+		vm.SetMetadataFault(fakecloud.MetadataFault{Omit: []string{"maintenanceEvent"}})
+		vm.SetAttribute(labelsKey, "later=yes")
+		Eventually(node).Should(And(HaveLabel("later", "yes"), haveTaints(maintenanceTaint)))
+
 		vm.SetMetadataFault(fakecloud.MetadataFault{Down: true})
 		suite.ExpectWarning(worker, "MetadataUnavailable")
 		Expect(node()).To(And(haveTaints(maintenanceTaint), HaveCondition(maintenance, corev1.ConditionTrue)))

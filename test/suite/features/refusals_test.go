@@ -94,11 +94,13 @@ var _ = Describe("Under an admission policy", func() {
 		Eventually(node).Should(haveTaints())
 	})
 
-	It("a refused maintenance taint is reported as it is, and the condition still shows", func() {
+	It("a refused maintenance taint keeps a new Node uninitialized until the maintenance is over", func() {
 		vm.Update(func(s *fakecloud.Spec) { s.Maintenance = fakecloud.Terminate })
 		start()
-		suite.ExpectWarning(worker, "TaintNotApplied", "yc-node/maintenance")
-		Expect(node()).To(And(BeInitialized(), HaveCondition(maintenance, corev1.ConditionTrue)))
-		Expect(suite.Messages(worker, "TaintNotApplied")()).NotTo(ContainElement(ContainSubstring("stays uninitialized")))
+		suite.ExpectWarning(worker, "TaintNotApplied", "yc-node/maintenance", "stays uninitialized")
+		Expect(node()).To(And(HaveTaint(harness.UninitializedTaint), HaveCondition(maintenance, corev1.ConditionTrue)))
+
+		vm.Update(func(s *fakecloud.Spec) { s.Maintenance = fakecloud.NoMaintenance })
+		Eventually(node, promptly).Should(BeInitialized())
 	})
 })
