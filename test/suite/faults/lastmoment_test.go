@@ -91,9 +91,9 @@ var _ = Describe("A Node about to be deleted", func() {
 			pruner.Outlast()
 			Expect(s.Node("worker")()).To(HaveField("Spec.ProviderID", vm.ProviderID()))
 			Expect(s.Events("worker", "NodeDeleted")()).To(BeEmpty())
-			Expect(len(pruner.nodeWrites())).To(BeNumerically("<=", 1))
+			Expect(pruner.Gauge("api_writes_total", "result=conflict")()).To(BeEquivalentTo(1))
 			Expect(pruner.Gauge("suspect_nodes")()).To(BeZero())
-			pruner.expectRecovered(pruner.nodeWrites()...)
+			pruner.expectRecovered("DELETE worker")
 		},
 		Entry("in the lookup", inTheLookup),
 		Entry("after the last read of its Lease", afterTheLastLeaseRead),

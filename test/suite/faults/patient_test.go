@@ -60,6 +60,8 @@ func (p *patient) expectRecovered(writes ...string) {
 
 	cloudCalls, apiRequests := s.Cloud.Calls()-p.cloudCalls, len(p.proxy.Requests(nil))-p.apiRequests
 	intervals := 1 + int(time.Since(p.admitted)/fleet.Interval)
+	GinkgoWriter.Printf("%d intervals, %d cloud calls, %d API requests; before them %.0f goroutines, %.0f files and a heap goal of %.1f MB\n",
+		intervals, cloudCalls, apiRequests, p.goroutines, p.files, p.heap/1e6)
 	Expect(cloudCalls).To(BeNumerically("<=", intervals*cloudCallsPerInterval), "cloud calls")
 	Expect(apiRequests).To(BeNumerically("<=", intervals*apiRequestsPerInterval), "API requests")
 

@@ -4,16 +4,18 @@ import (
 	"context"
 	"strings"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/yc-node/yc-node/test/fakecloud"
 	"github.com/yc-node/yc-node/test/harness"
+	. "github.com/yc-node/yc-node/test/suite/support"
 	"github.com/yc-node/yc-node/test/suite/support/fleet"
 )
 
@@ -91,8 +93,12 @@ var _ = Describe("Rules 4 and 5, the VM stays missing and the kubelet silent", f
 			standby := s.Run("--grace-period=" + grace.String())
 			Eventually(standby.Ready).Should(Succeed())
 			Consistently(standby.Leads, grace).Should(BeFalse())
-			Expect(pruner.Signal(syscall.SIGSTOP)).To(Succeed())
-			expectWholeWaitAfter(func() { Expect(pruner.Stop()).To(Succeed()) })
+
+			Expect(pruner.Stop()).To(Succeed())
+			s.SetPaused(false)
+
+			deleted := s.WrittenAt("delete", "due")
+			Expect(deleted).To(BeTemporally(">=", Must(s.LeaderLease()).Spec.AcquireTime.Add(grace)))
 		})
 	})
 
@@ -117,6 +123,22 @@ var _ = Describe("Rules 4 and 5, the VM stays missing and the kubelet silent", f
 		s.KeepAlive()
 		s.ExpectGone("reused", "behind")
 		Eventually(pruner.Warnings("KubeletAliveWithoutVM")).Should(BeZero())
+	})
+
+	It("says once that a VM is missing, though every other listing fails", func() {
+		s.AddOrphan("orphan")
+		var listings atomic.Int64
+		s.Cloud.SetHooks(fakecloud.Hooks{Before: func(context.Context, fakecloud.Call) error {
+			if listings.Add(1)%2 == 0 {
+				return status.Error(codes.Unavailable, "Service is unavailable")
+			}
+			return nil
+		}})
+		pruner := s.Run("--grace-period=1h")
+
+		pruner.Outlast()
+		Expect(pruner.LogRecords("VMMissing")).To(HaveLen(1))
+		Expect(pruner.LogRecords("ListingFailed")).To(ContainElement(HaveField("Node", "orphan")))
 	})
 
 	It("takes a Node without a Lease as silent only when it is not Ready", func() {

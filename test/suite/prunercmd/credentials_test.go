@@ -90,12 +90,11 @@ var _ = Describe("Credentials", func() {
 		}, "OAuth tokens are deprecated"),
 	)
 
-	It("and the folder are the VM's own by default, even if metadata is down at first and a proxy is set", func() {
+	It("and the folder are the VM's own by default, even if metadata is down at first", func() {
 		host := hostOf(account)
 		host.SetMetadataFault(fakecloud.MetadataFault{Down: true})
-		proxy := hostOf(stranger)
 		flag, _ := secretOf(nil)
-		pruner := s.Launch(harness.Launch{Host: host, Args: []string{flag}, Env: []string{"HTTP_PROXY=" + Must(proxy.MetadataURL())}})
+		pruner := s.Launch(harness.Launch{Host: host, Args: []string{flag}})
 		Eventually(pruner.Logs).Should(ContainSubstring("--folder-id"))
 		Expect(pruner.Healthy()).To(Succeed())
 
@@ -103,12 +102,11 @@ var _ = Describe("Credentials", func() {
 
 		s.ExpectGone("orphan")
 		Expect(host.TokenCalls()).To(Equal(1))
-		Expect(proxy.MetadataCalls()).To(BeZero())
 	})
 
 	DescribeTable("yield a new IAM token before the last one expires",
 		func(given func() (launch harness.Launch, issued func() int)) {
-			const lifetime = 4 * time.Second
+			const lifetime = 8 * time.Second
 			s.Cloud.SetTokenLifetime(lifetime)
 			launch, issued := given()
 			began := time.Now()

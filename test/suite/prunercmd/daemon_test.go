@@ -47,7 +47,7 @@ var _ = Describe("The daemon", func() {
 			{"listing_believable", "folder=" + fakecloud.DefaultFolder}: 1,
 			{"cloud_calls_total", "code=NotFound"}:                      1,
 			{"api_writes_total", "result=ok"}:                           1,
-			{"events_total", "reason=VMMissing"}:                        2,
+			{"events_total", "reason=VMMissing"}:                        1,
 			{"events_total", "reason=ListingFailed"}:                    0,
 			{"warnings", "reason=BudgetExhausted"}:                      0,
 		} {

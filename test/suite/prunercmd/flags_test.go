@@ -26,9 +26,9 @@ var _ = Describe("The command line", func() {
 
 		Expect(pruner.ExitCode()).To(BeZero())
 		help := pruner.Stdout()
-		Expect(help).To(fleet.Say("plan", "doctor", "--interval=10s", "--grace-period=30s", "--min-node-age=2m", ":9792",
+		Expect(help).To(fleet.Say("plan", "doctor", "INTERVAL (default 10s)", "GRACE_PERIOD (default 30s)", "MIN_NODE_AGE (default 2m0s)", ":9792",
 			"YANDEX_CLOUD_ACCESS_TOKEN", "YANDEX_CLOUD_FOLDER_ID", "compute.auditor"))
-		flags := regexp.MustCompile(`(?m)^ {6}--(?:\[no-\])?([a-z-]+)`).FindAllStringSubmatch(help, -1)
+		flags := regexp.MustCompile(`(?m)^ {6}--([a-z-]+)`).FindAllStringSubmatch(help, -1)
 		Expect(len(flags)).To(BeNumerically(">", 15))
 		for _, flag := range flags {
 			if flag[1] != "version" {

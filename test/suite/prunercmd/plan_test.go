@@ -1,12 +1,14 @@
 package prunercmd_test
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/yc-node/yc-node/test/fakecloud"
 	"github.com/yc-node/yc-node/test/harness"
@@ -121,6 +123,22 @@ var _ = Describe("plan", func() {
 		Entry("for an empty one", fakecloud.Faults{Blind: true}, "UNKNOWN keep 3", "--trust-empty-folder"),
 		Entry("for a failed lookup", fakecloud.Faults{FailLookups: true}, "MISSING wait 6", "cannot be looked up"),
 	)
+
+	It("exits 1 when it cannot tell whether pruning is paused", func() {
+		s.AddOrphan("gone", longSilent)
+		proxy := s.Proxy()
+		proxy.SetHooks(harness.ProxyHooks{Before: func(_ context.Context, request harness.ProxyRequest) error {
+			if request.Path == "/api/v1/namespaces/kube-system" {
+				return apierrors.NewServiceUnavailable("etcd is away")
+			}
+			return nil
+		}})
+
+		pruner := explain("plan", harness.Launch{Kubeconfig: proxy.Kubeconfig, Args: []string{"--min-node-age=0s"}})
+
+		Expect(pruner.ExitCode()).To(Equal(1))
+		Expect(pruner.Stdout()).To(ContainSubstring("etcd is away"))
+	})
 
 	It("exits 1 when it may not list Nodes", func() {
 		pruner := explain("plan", harness.Launch{Kubeconfig: kubeconfigWithoutRights()})
