@@ -94,10 +94,10 @@ func deleteAtOnce(ctx context.Context, o *observer, workers []*worker) (samples,
 // budget is the default of --max-deletions.
 func budget(nodes int) int { return max(10, nodes/10) }
 
-// budgetsPace is the time that one deletion may take, and a minute for each
-// budget but the last. The budget shrinks with the cluster, also within a minute.
+// budgetsPace is a minute for each budget that the deletions need. The budget
+// shrinks with the cluster, also within a minute.
 func budgetsPace(nodes, doomed int) time.Duration {
-	allowed, spent := 45*time.Second, 0
+	allowed, spent := time.Minute, 0
 	for ; doomed > 0; nodes, doomed, spent = nodes-1, doomed-1, spent+1 {
 		if spent >= budget(nodes) {
 			allowed, spent = allowed+time.Minute, 0
