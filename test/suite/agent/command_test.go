@@ -149,10 +149,10 @@ var _ = Describe("A signal to stop", func() {
 	DescribeTable("ends the agent cleanly, and leaves the Node as it is",
 		func(signal syscall.Signal) {
 			agent := suite.JoinAgent(workerVM(), harness.Launch{})
+			Eventually(suite.Events(worker, "NodeInitialized")).Should(HaveLen(1))
 			Expect(agent.Signal(signal)).To(Succeed())
 			Expect(Finished(agent).ExitCode()).To(BeZero())
 			Expect(agent.LogRecords("")).To(HaveEach(HaveField("Level", "INFO")))
-			Expect(suite.Events(worker, "NodeInitialized")()).To(HaveLen(1))
 			Expect(suite.Node(worker)()).To(BeInitialized())
 		},
 		Entry("SIGTERM", syscall.SIGTERM),
