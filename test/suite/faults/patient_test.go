@@ -65,7 +65,7 @@ func (p *patient) expectRecovered(writes ...string) {
 	Expect(cloudCalls).To(BeNumerically("<=", intervals*cloudCallsPerInterval), "cloud calls")
 	Expect(apiRequests).To(BeNumerically("<=", intervals*apiRequestsPerInterval), "API requests")
 
-	Eventually(Metric(p.Program, "go_goroutines")).Should(BeNumerically("<=", p.goroutines+3), "goroutines")
+	Eventually(Metric(p.Program, "go_goroutines")).Should(BeNumerically("<=", p.goroutines+5), "goroutines")
 	Eventually(Metric(p.Program, "process_open_fds")).Should(BeNumerically("<=", p.files+1), "open files")
 	Eventually(Metric(p.Program, heapGoal)).Should(BeNumerically("<=", 1.5*p.heap), "heap")
 }

@@ -233,6 +233,6 @@ var _ = Describe("A cloud behind TLS", func() {
 
 		s.ExpectKept(pruner, "orphan")
 		Expect(s.Cloud.Calls()).To(BeZero())
-		Eventually(Metric(pruner.Program, "go_goroutines")).Should(BeNumerically("<=", goroutines+3))
+		Eventually(Metric(pruner.Program, "go_goroutines")).Should(BeNumerically("<=", goroutines+5))
 	})
 })

@@ -61,7 +61,7 @@ var _ = Describe("plan", func() {
 		Expect(text.ExitCode()).To(Equal(2))
 		Expect(text.Stdout()).To(And(
 			MatchRegexp(`^NODE +VM +STATUS +VERDICT +RULE +WHY\n`),
-			MatchRegexp(`\ngone +%s +MISSING +delete +7 `, gone.ID()),
+			MatchRegexp(`\ngone +%s +MISSING +delete +7: `, gone.ID()),
 			MatchRegexp(`\nstopped .* STOPPED +keep .* add the shutdown taint`),
 		))
 		Expect(strings.Count(text.Stdout(), "\n")).To(Equal(9))
