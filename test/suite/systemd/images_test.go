@@ -2,6 +2,7 @@ package systemd_test
 
 import (
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -32,6 +33,15 @@ var _ = Describe("The image targets", func() {
 
 	It("do not push to Docker Hub for want of a registry", func() {
 		Expect(complaint(makeCommand("docker-push", "DOCKER=echo", "DOCKER_REGISTRY="))).To(ContainSubstring("Set DOCKER_REGISTRY"))
+	})
+
+	It("compile with the flags of make build", func() {
+		flags := regexp.MustCompile(`go build .* -o `)
+		want := flags.FindString(output(makeCommand("--dry-run", "build", "VERSION=v1")))
+		Expect(want).NotTo(BeEmpty())
+		for _, file := range []string{"Dockerfile.agent", "Dockerfile.pruner"} {
+			Expect(strings.ReplaceAll(flags.FindString(readFile(inRepository(file))), "$VERSION", "v1")).To(Equal(want), file)
+		}
 	})
 
 	It("send the builder all that the programs are built from", func() {

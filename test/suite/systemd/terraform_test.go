@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -89,12 +90,13 @@ var _ = Describe("The Terraform example", func() {
 
 	// tofu validate would say as much, but needs the provider.
 	It("uses each variable and resource that it declares, and no other", func() {
-		var source string
+		var texts []string
 		for _, file := range support.Must(filepath.Glob(inRepository(terraformModule + "/*.tf"))) {
 			if filepath.Base(file) != "variables.tf" {
-				source += readFile(file)
+				texts = append(texts, readFile(file))
 			}
 		}
+		source := strings.Join(texts, "\n")
 		names := func(pattern, text string) (found []string) {
 			for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
 				found = append(found, filepath.Join(match[1:]...))
