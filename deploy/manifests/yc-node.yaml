@@ -543,8 +543,9 @@ spec:
               drop: [ALL]
           args:
             - --listen-address=127.0.0.1:9791
-            - --config=/etc/yc-node/config/config.yaml
           env:
+            - name: YC_NODE_CONFIG
+              value: /etc/yc-node/config/config.yaml
             - name: NODE_NAME
               valueFrom:
                 fieldRef:

@@ -112,7 +112,9 @@ agent:
     annotations: {c.k8s.io/annotation: ""}
     taints: [{key: d.k8s.io/taint, effect: NoSchedule}]
     bootTaints: [{key: e.k8s.io/boot, effect: NoSchedule}, {key: yc-node/booting, effect: NoSchedule}]`).agentPod().Spec.Containers[0]
-		Expect(container.Args).To(ContainElement("--allowed-keys=a.k8s.io/,b.k8s.io/label,c.k8s.io/annotation,d.k8s.io/taint,e.k8s.io/boot,yc-node/label"))
+		Expect(container.Env).To(ContainElement(corev1.EnvVar{
+			Name: "YC_NODE_ALLOWED_KEYS", Value: "a.k8s.io/,b.k8s.io/label,c.k8s.io/annotation,d.k8s.io/taint,e.k8s.io/boot,yc-node/label",
+		}))
 	})
 
 	DescribeTable("refuses, and says what is wrong with",

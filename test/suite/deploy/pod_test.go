@@ -90,6 +90,9 @@ func (p pod) launch(command string) harness.Launch {
 			env = append(env, variable.Name+"="+value)
 		}
 	}
+	if command != "" {
+		container.Args = nil // kubectl exec passes on only the environment.
+	}
 	return harness.Launch{
 		Command: command,
 		Args:    container.Args,

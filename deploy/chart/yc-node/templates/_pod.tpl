@@ -50,10 +50,19 @@ securityContext:
 {{- end }}
 {{- end }}
 
-{{/* The flags that both programs take. Takes the root context and that program's values. */}}
-{{- define "yc-node.args" -}}
-- --listen-address={{ if not .root.Values.monitoring.podMonitors.enabled }}127.0.0.1{{ end }}:{{ .program.port }}
-{{- with .root.Values.apiServer }}
-- {{ printf "--api-server=%s" (trim .) | quote }}
-{{- end }}
+{{/*
+A container's arguments, and the start of its environment. Settings are variables,
+so that plan and doctor have them under kubectl exec. Takes what yc-node.container does.
+*/}}
+{{- define "yc-node.settings" -}}
+args:
+  - --listen-address={{ if not .root.Values.monitoring.podMonitors.enabled }}127.0.0.1{{ end }}:{{ .program.port }}
+  {{- with .program.extraArgs }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
+env:
+  {{- with .root.Values.apiServer }}
+  - name: YC_NODE_API_SERVER
+    value: {{ trim . | quote }}
+  {{- end }}
 {{- end }}

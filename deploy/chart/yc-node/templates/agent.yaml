@@ -51,16 +51,13 @@ spec:
       containers:
         - name: agent
           {{- include "yc-node.container" $shared | nindent 10 }}
-          args:
-            {{- include "yc-node.args" $shared | nindent 12 }}
-            - --config=/etc/yc-node/config/config.yaml
+          {{- include "yc-node.settings" $shared | nindent 10 }}
+            - name: YC_NODE_CONFIG
+              value: /etc/yc-node/config/config.yaml
             {{- with include "yc-node.agentKeys" . | fromJsonArray }}
-            - {{ printf "--allowed-keys=%s" (join "," .) | quote }}
+            - name: YC_NODE_ALLOWED_KEYS
+              value: {{ join "," . | quote }}
             {{- end }}
-            {{- with $agent.extraArgs }}
-            {{- toYaml . | nindent 12 }}
-            {{- end }}
-          env:
             - name: NODE_NAME
               valueFrom:
                 fieldRef:

@@ -63,23 +63,18 @@ spec:
       containers:
         - name: pruner
           {{- include "yc-node.container" $shared | nindent 10 }}
-          args:
-            {{- include "yc-node.args" $shared | nindent 12 }}
+          {{- include "yc-node.settings" $shared | nindent 10 }}
             {{- with $pruner.folderIDs }}
-            - {{ printf "--folder-id=%s" (join "," .) | quote }}
+            - name: YC_NODE_FOLDER_ID
+              value: {{ join "," . | quote }}
             {{- end }}
-            {{- if $pruner.existingSecret }}
-            - --credentials-dir=/etc/yc-node/credentials
-            {{- end }}
-            {{- with $pruner.extraArgs }}
-            {{- toYaml . | nindent 12 }}
-            {{- end }}
-          env:
             - name: POD_NAMESPACE
               valueFrom:
                 fieldRef:
                   fieldPath: metadata.namespace
             {{- with $pruner.existingSecret }}
+            - name: YC_NODE_CREDENTIALS_DIR
+              value: /etc/yc-node/credentials
             - name: YANDEX_CLOUD_FOLDER_ID
               valueFrom:
                 secretKeyRef:
