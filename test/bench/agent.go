@@ -48,7 +48,7 @@ func measureAgent(ctx context.Context, b *bench) ([]row, error) {
 	if err != nil {
 		return nil, err
 	}
-	rows := []row{{measure: "Converged agent: API writes in " + span(window).text, ours: count(len(writes)), target: exactly(0)}}
+	rows := []row{{measure: "Converged agent: API writes in " + span(window).text, ours: count(len(writes)), target: none()}}
 	for i, kind := range []string{"Converged agent", "Converged agent, probed and scraped"} {
 		cpu, cpuErr := meters[i]()
 		peak, peakErr := peakResident(workers[i].agent.Process)

@@ -63,7 +63,7 @@ func measureFaults(ctx context.Context, b *bench) ([]row, error) {
 		}
 		rows = append(rows, row{
 			measure: fmt.Sprintf("Live Nodes deleted while the cloud %s, of %d with %d NotReady", fault.name, len(live), len(silent)),
-			ours:    count(deleted() - before), target: exactly(0),
+			ours:    count(deleted() - before), target: none(),
 		})
 	}
 	// The zeros mean something only if this pruner does delete.

@@ -69,7 +69,7 @@ func measureJoin(ctx context.Context, b *bench) ([]row, error) {
 		{measure: "The agents' p99 over the floor's", ours: times(agents.p99.median().Seconds() / floor.p99.median().Seconds()), target: atMost(times(2))},
 		{
 			measure: fmt.Sprintf("Nodes untainted without an address, of %d", nodes*rounds),
-			ours:    count(agents.tooSoon), baseline: count(baseline.tooSoon), target: exactly(0),
+			ours:    count(agents.tooSoon), baseline: count(baseline.tooSoon), target: none(),
 		},
 	}, nil
 }

@@ -71,7 +71,7 @@ func measureMass(ctx context.Context, b *bench) ([]row, error) {
 		},
 		{
 			measure: mass + ": other Nodes deleted", ours: count(ourMistakes),
-			baseline: count(o.count(survivors, isDeleted) - ourMistakes), target: exactly(0),
+			baseline: count(o.count(survivors, isDeleted) - ourMistakes), target: none(),
 		},
 	}, nil
 }

@@ -37,7 +37,7 @@ func span(d time.Duration) quantity {
 	return number(d.Seconds(), " s")
 }
 
-// target is a bound on a row. The zero value is none.
+// target is a bound on a row. The zero value sets no bound.
 type target struct {
 	text string
 	met  func(row) bool
@@ -51,8 +51,8 @@ func atMost(limit quantity) target {
 	return target{"at most " + limit.text, func(r row) bool { return r.ours.value <= limit.value }}
 }
 
-func exactly(n int) target {
-	return target{strconv.Itoa(n), func(r row) bool { return r.ours.value == float64(n) }}
+func none() target {
+	return target{"0", func(r row) bool { return r.ours.value == 0 }}
 }
 
 func ratioAtLeast(ratio float64) target {
