@@ -42,7 +42,6 @@ test-suites: ## Run the built programs against a real API server (SUITE=agent fo
 	@for tool in etcd kube-apiserver yc-node-agent yc-node-pruner; do hack/tool.sh $$tool >/dev/null; done
 	go -C test test -race -count=1 -timeout 30m -p $(SUITES_AT_ONCE) $(if $(SUITE),./suite/$(SUITE),./...)
 
-# With -race, lint and vet reuse the packages that the tests compiled.
 .PHONY: soak
 soak: ## Simulate a million histories of each program (HISTORIES=N, SEED=N; 0 is a random seed)
 	go test -count=1 -timeout 0 -v -run TestHistories ./pruner/internal/loop ./agent/internal/apply \
@@ -64,6 +63,7 @@ docs: ## Write docs/flags.md from the programs' --help
 verify-docs: ## Check that docs/flags.md is current
 	$(FLAGS_DOC) | diff -u docs/flags.md - || { echo 'Run make docs.' >&2; exit 1; }
 
+# With -race, lint and vet reuse the packages that the tests compiled.
 .PHONY: lint
 lint: ## Run golangci-lint, which checks formatting too
 	linter=$$(hack/tool.sh golangci-lint); \

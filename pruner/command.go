@@ -91,7 +91,8 @@ func (c *command) Run(ctx context.Context) error {
 }
 
 func (c *command) checkOwn() error {
-	var faults []error
+	credentials := c.pruner.Cloud.Credentials
+	faults := []error{cli.CheckPath("--service-account-key-file", credentials.KeyFile), cli.CheckPath("--credentials-dir", credentials.Dir)}
 	require := func(ok bool, flag, want string) {
 		if !ok {
 			faults = append(faults, fmt.Errorf("%s: want %s", flag, want))

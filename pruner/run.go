@@ -3,14 +3,13 @@ package main
 import (
 	"context"
 	"log/slog"
-	"math"
 	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/yc-node/yc-node/internal/backoff"
 	"github.com/yc-node/yc-node/internal/daemon"
 	"github.com/yc-node/yc-node/pkg/inventory"
 	"github.com/yc-node/yc-node/pruner/internal/cluster"
@@ -90,8 +89,7 @@ func run(ctx context.Context, d daemon.Daemon, pruner explain.Pruner, dryRun boo
 // awaitFolders outlasts a metadata service that is down. It returns nil if ctx ends.
 func awaitFolders(ctx context.Context, d daemon.Daemon, pruner explain.Pruner) (folders []string) {
 	var told string
-	retries := wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 1, Cap: 5 * time.Second, Steps: math.MaxInt}
-	_ = retries.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
+	_ = backoff.Forever().DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
 		var err error
 		if folders, err = pruner.Folders(ctx); err != nil && err.Error() != told && ctx.Err() == nil {
 			told = err.Error()

@@ -622,6 +622,9 @@ spec:
       - effect: NoSchedule
         key: node.kubernetes.io/network-unavailable
         operator: Exists
+      - effect: NoSchedule
+        key: node.cloudprovider.kubernetes.io/shutdown
+        operator: Exists
       - key: CriticalAddonsOnly
         operator: Exists
       topologySpreadConstraints:

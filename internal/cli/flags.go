@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/url"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"k8s.io/klog/v2"
@@ -47,9 +48,19 @@ func Blame(flag string, err error) error {
 	return fmt.Errorf("%s: %w", flag, err)
 }
 
-// Check returns the faults in the two addresses.
+// CheckPath refuses a secret that was given in place of its path, which any later
+// error would quote.
+func CheckPath(flag, path string) error {
+	const longestName = 255
+	if strings.ContainsAny(path, "\n{") || len(filepath.Base(path)) > longestName {
+		return fmt.Errorf("%s: want a path, not the file's contents", flag)
+	}
+	return nil
+}
+
+// Check returns the faults in the kubeconfig's path and the two addresses.
 func (f Flags) Check() error {
-	var faults []error
+	faults := []error{CheckPath("--kubeconfig", f.Kubeconfig)}
 	if f.APIServer != "" {
 		if u, err := url.Parse(f.apiServerURL()); err != nil || u.Hostname() == "" || (u.Scheme != "https" && u.Scheme != "http") {
 			faults = append(faults, errors.New("--api-server: want a URL or host:port, as in https://10.0.0.1:6443"))

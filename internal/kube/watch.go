@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"math"
 	"math/rand/v2"
 	"time"
 
@@ -13,10 +12,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/yc-node/yc-node/internal/backoff"
 )
 
 const (
@@ -75,7 +75,7 @@ func WatchNodes[T runtime.Object](ctx context.Context, c *Client, name string, s
 	}, source)
 	cache.NewReflectorWithOptions(lister, &corev1.Node{}, source, cache.ReflectorOptions{
 		Name:    "nodes",
-		Backoff: &wait.Backoff{Duration: 250 * time.Millisecond, Factor: 2, Jitter: 1, Cap: 5 * time.Second, Steps: math.MaxInt},
+		Backoff: new(backoff.Forever()),
 	}).RunWithContext(ctx)
 }
 

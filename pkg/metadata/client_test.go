@@ -6,7 +6,6 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
-	"time"
 )
 
 func serve(t *testing.T, handler http.HandlerFunc) *Client {
@@ -69,18 +68,5 @@ func TestTokenFailuresNameTheirCause(t *testing.T) {
 	}
 	if _, _, err := answering(http.StatusBadRequest).Token(t.Context()); err == nil || !strings.Contains(err.Error(), "gce_http_token") {
 		t.Errorf("400 gives %v", err)
-	}
-}
-
-func TestRetriesAreAtMostTenSecondsApart(t *testing.T) {
-	next, seen := retries(), map[time.Duration]bool{}
-	for range 1000 {
-		delay := next()
-		if seen[delay] = true; delay <= 0 || delay > 10*time.Second {
-			t.Fatalf("a delay of %s", delay)
-		}
-	}
-	if len(seen) < 500 {
-		t.Errorf("only %d different delays, so there is no jitter", len(seen))
 	}
 }

@@ -2,11 +2,10 @@ package metadata
 
 import (
 	"context"
-	"math"
 	"reflect"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/wait"
+	"github.com/yc-node/yc-node/internal/backoff"
 )
 
 // The least time between two polls. They keep a service that does not hold a
@@ -16,18 +15,13 @@ const (
 	paceAfterNoNews = 500 * time.Millisecond
 )
 
-// retries returns the delays after failures: jittered, and at most 10 s.
-func retries() wait.DelayFunc {
-	return wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 1, Cap: 5 * time.Second, Steps: math.MaxInt}.DelayFunc()
-}
-
 // Follow long-polls the VM's metadata until ctx ends. It calls observe with the
 // first reply, with each change, with each failure, and on recovery.
 func (c *Client) Follow(ctx context.Context, observe func(Instance, error)) {
 	var (
 		last  Instance
 		etag  string
-		retry = retries()
+		retry = backoff.Forever().DelayFunc()
 	)
 	for {
 		began := time.Now()
@@ -35,13 +29,18 @@ func (c *Client) Follow(ctx context.Context, observe func(Instance, error)) {
 		if ctx.Err() != nil {
 			return
 		}
+		// Only a long poll that worked shows health: one that always fails at once
+		// would otherwise alternate with plain reads at full speed.
+		if etag != "" && (err == nil || time.Since(began) > patience) {
+			retry = backoff.Forever().DelayFunc()
+		}
 		var pause time.Duration
 		switch {
 		case err != nil:
 			observe(Instance{}, err)
 			pause = retry()
 		case reflect.DeepEqual(instance, last):
-			retry, pause = retries(), paceAfterNoNews-time.Since(began)
+			pause = paceAfterNoNews - time.Since(began)
 		default:
 			observe(instance, nil)
 			pause = paceAfterChange - time.Since(began)

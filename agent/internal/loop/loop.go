@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"sync"
 	"time"
 
@@ -20,6 +19,7 @@ import (
 	"github.com/yc-node/yc-node/agent/internal/declare"
 	"github.com/yc-node/yc-node/agent/internal/host"
 	"github.com/yc-node/yc-node/agent/internal/plan"
+	"github.com/yc-node/yc-node/internal/backoff"
 	"github.com/yc-node/yc-node/internal/daemon"
 	"github.com/yc-node/yc-node/internal/filewatch"
 	"github.com/yc-node/yc-node/internal/kube"
@@ -183,7 +183,7 @@ func (l *loop) failed(node *corev1.Node, err error) []reason.Notice {
 
 func (l *loop) retryAfter(err error) time.Duration {
 	if l.retry == nil {
-		l.retry = wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Jitter: 1, Cap: 5 * time.Second, Steps: math.MaxInt}.DelayFunc()
+		l.retry = backoff.Forever().DelayFunc()
 	}
 	seconds, _ := apierrors.SuggestsClientDelay(err)
 	return min(max(l.retry(), time.Duration(seconds)*time.Second), idleTurn)

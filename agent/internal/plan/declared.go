@@ -2,12 +2,15 @@ package plan
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/yc-node/yc-node/agent/internal/declare"
 	"github.com/yc-node/yc-node/internal/reason"
 )
+
+var keyLike = regexp.MustCompile(`[\w./-]+`)
 
 // wanted is what the sources declare for one field.
 type wanted struct {
@@ -50,7 +53,11 @@ func (d *draft) merge(field Field, allowed declare.AllowedKeys, sources ...[]dec
 			w.entries[key] = entry
 			continue
 		}
+		// A wrong separator runs entries together, so any word in it may be a key.
 		w.unsure[key] = true
+		for _, word := range keyLike.FindAllString(entry.Key+" "+entry.Value, -1) {
+			w.unsure[word] = true
+		}
 		d.skip(field, entry)
 	}
 	return w
@@ -79,6 +86,9 @@ func (d *draft) converge(field Field, want wanted, ours []string) []string {
 	var owned []string
 	for _, key := range slices.Sorted(maps.Keys(want.entries)) {
 		entry, before := want.entries[key], len(d.Changes)
+		if value, has := d.get(field, key); has && value != entry.Value && slices.Contains(ours, key) && d.hidden(field, key) {
+			continue
+		}
 		if !d.edit(optional(set(field, key, entry.Value, entry.Source))) && field == Taint {
 			d.incomplete = true
 		}
@@ -92,15 +102,20 @@ func (d *draft) converge(field Field, want wanted, ours []string) []string {
 		if declare.Builtin(name) || !d.has(field, key) {
 			continue
 		}
-		switch {
-		case want.declares(key) || want.unknown || want.unsure[key]:
-		case d.in.VM.NoAttributes && field != Annotation:
-			d.warn(reason.DeclarationSkipped, "The %s %s stays: the metadata reply lacks the VM's own keys, which may declare it. "+
-				"If the VM has no such keys at all, give it one.", field, key)
-		case d.edit(optional(remove(field, key, "no longer being declared"))):
-			continue
+		if want.declares(key) || want.unknown || want.unsure[key] || d.hidden(field, key) ||
+			!d.edit(optional(remove(field, key, "no longer being declared"))) {
+			owned = append(owned, key)
 		}
-		owned = append(owned, key)
 	}
 	return owned
+}
+
+// hidden reports, with a Warning, that a partial reply hides the last word on a key of ours.
+func (d *draft) hidden(field Field, key string) bool {
+	if !d.in.VM.NoAttributes || field == Annotation {
+		return false
+	}
+	d.warn(reason.DeclarationSkipped, "The %s %s stays as it is: the metadata reply lacks the VM's own keys, which may declare it. "+
+		"If the VM has no such keys at all, give it one.", field, key)
+	return true
 }

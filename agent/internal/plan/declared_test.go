@@ -73,9 +73,13 @@ func TestDeclarations(t *testing.T) {
 			then(all(labelList("a=b!"), taintList("c;NoSchedule")), "!DeclarationSkipped", "!TaintNotApplied"),
 			then(all(labelList(""), taintList(""), func(in *Input) { in.VM.FolderID, in.VM.Labels = "", nil }), "-taint c:NoSchedule", "!DeclarationSkipped"),
 		},
-		"a partial reply removes nothing": {
-			then(taintList("c:NoSchedule"), "taint c:NoSchedule="),
-			then(all(taintList(""), func(in *Input) { in.VM.NoAttributes = true }), "!DeclarationSkipped"),
+		"a wrong separator removes only what is gone": {
+			then(labelList("a=1,b=2,c=3,d=4"), "label a=1", "label b=2", "label c=3", "label d=4"),
+			then(labelList("a=1;b=2,c:3"), "-label d", "!DeclarationSkipped", "!DeclarationSkipped"),
+		},
+		"a partial reply undoes nothing": {
+			then(all(config("labels: {a: config}"), labelList("a=list"), taintList("c:NoSchedule")), "label a=list", "taint c:NoSchedule="),
+			then(all(labelList(""), taintList(""), func(in *Input) { in.VM.NoAttributes = true }), "!DeclarationSkipped", "!DeclarationSkipped"),
 		},
 		"a later release's record is left alone": {
 			then(labelList("a=b"), "label a=b"),

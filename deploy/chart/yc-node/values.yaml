@@ -90,6 +90,8 @@ pruner:
     - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists, effect: NoSchedule}
     - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoSchedule}
     - {key: node.kubernetes.io/network-unavailable, operator: Exists, effect: NoSchedule}
+    # Only the pruner removes this one, so it must be able to come back to its own node.
+    - {key: node.cloudprovider.kubernetes.io/shutdown, operator: Exists, effect: NoSchedule}
     - {key: CriticalAddonsOnly, operator: Exists}
   podAnnotations: {}
   extraArgs: []

@@ -180,8 +180,12 @@ func (w *world) checkTaints(n *node, taints []corev1.Taint) {
 	w.require(slices.Equal(slices.DeleteFunc(slices.Clone(taints), isOurs), slices.DeleteFunc(slices.Clone(n.object.Spec.Taints), isOurs)),
 		n, "a taint of others was lost or made up")
 	vm := w.shown(n)
-	w.require(vm != nil, n, "no listing shows its VM")
 	after := node{object: corev1.Node{Spec: corev1.NodeSpec{Taints: taints}}}
+	if vm == nil {
+		w.require(n.ready().Status == corev1.ConditionTrue && !after.tainted(keys.TaintOutOfService) &&
+			after.tainted(keys.TaintShutdown) == n.tainted(keys.TaintShutdown), n, "no listing shows its VM")
+		return
+	}
 	switch had, has := n.tainted(keys.TaintShutdown), after.tainted(keys.TaintShutdown); {
 	case has && !had:
 		w.require(slices.Contains([]inventory.Status{"STOPPING", "STOPPED", "CRASHED", "DELETING"}, vm.Status), n, "its VM is not shut down")

@@ -33,6 +33,20 @@ func TestANodeGoesWhenItComesDue(t *testing.T) {
 	}
 }
 
+func TestAKubeletThatPostsOnlyItsStatusKeepsItsNode(t *testing.T) {
+	w := newWorld(t, defaultRules(), "a")
+	adopted := w.workers(3, "a")[0]
+	w.deleteVM(adopted.vm)
+	w.run(29 * time.Second)
+	w.postStatus(adopted)
+	if w.run(30 * time.Second); len(w.nodes) != 3 {
+		t.Fatal("deleted within the grace period of a status")
+	}
+	if w.run(2 * time.Second); len(w.nodes) != 2 {
+		t.Fatal("not deleted once the kubelet was silent again")
+	}
+}
+
 func TestAMassDeletionGoesAtTheBudgetsPace(t *testing.T) {
 	w := newWorld(t, defaultRules(), "a")
 	for _, n := range w.workers(200, "a")[:100] {

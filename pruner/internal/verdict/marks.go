@@ -18,17 +18,22 @@ import (
 // Taints returns the taints that a Node's VM calls for, and a notice for each
 // change. These are easy to undo, so any listing that shows the VM will do.
 func Taints(node *Node, survey *Survey) ([]corev1.Taint, []reason.Notice) {
-	vm := survey.VM(node)
-	if vm == nil {
-		return node.Taints, nil
-	}
 	taints := node.Taints
 	var changes []reason.Notice
 	drop := func(which func(corev1.Taint) bool, why reason.Reason, message string) {
 		if slices.ContainsFunc(taints, which) {
 			taints = slices.DeleteFunc(slices.Clone(taints), which)
-			changes = append(changes, node.Notice(why, fmt.Sprintf(message, vm.ID)))
+			changes = append(changes, node.Notice(why, fmt.Sprintf(message, node.VM())))
 		}
+	}
+	vm := survey.VM(node)
+	if vm == nil {
+		// The VM may have moved, or the cloud be down. A kubelet that has posted Ready
+		// since the taint shows that it runs, and the taint would keep every pod off.
+		drop(func(t corev1.Taint) bool {
+			return isOurOutOfService(t) && node.Ready && t.TimeAdded != nil && node.Reported > t.TimeAdded.Unix()
+		}, reason.OutOfServiceTaintRemoved, "Removed the out-of-service taint, as the kubelet of the VM %s is Ready again.")
+		return taints, changes
 	}
 	switch vm.Status {
 	case inventory.Stopping, inventory.Stopped, inventory.Crashed, inventory.Deleting:

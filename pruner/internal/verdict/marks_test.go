@@ -4,6 +4,7 @@ import (
 	"maps"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -50,6 +51,17 @@ func TestTaints(t *testing.T) {
 		}
 		if !same {
 			t.Errorf("%+v: got %v, with the changes %v", test, got, changes)
+		}
+	}
+}
+
+func TestAKubeletThatIsBackLiftsOutOfServiceWithoutAListing(t *testing.T) {
+	for reported, stays := range map[time.Duration]bool{-time.Minute: true, time.Minute: false} {
+		node := testNode("yandex://vm", "b", true)
+		node.Spec.Taints = WithOutOfService(NodeOf(node), start)
+		node.Status.Conditions[0].LastHeartbeatTime.Time = start.Add(reported)
+		if got, _ := Taints(NodeOf(node), doubtedSurvey(inventory.VM{ID: "other"})); (len(got) == 1) != stays {
+			t.Errorf("Ready was posted %s after the taint: got %v", reported, got)
 		}
 	}
 }

@@ -130,6 +130,11 @@ func (c Case) ours() (Verdict, bool) {
 	case node.IDFault != nil:
 		return Verdict{Action: Keep, Rule: RuleOurs, Warning: reason.ProviderIDInvalid, Message: fmt.Sprintf(
 			"The pruner ignores this Node, since its %v. Correct the kubelet's --provider-id, delete the Node and restart the kubelet.", node.IDFault)}, false
+	case !c.Survey.covers(node) && node.Ready && node.tainted(keys.TaintShutdown):
+		// A VM is stopped to be moved, so it leaves with the taint.
+		return Verdict{Action: Keep, Rule: RuleOurs, Warning: reason.VMInAnotherFolder, Message: fmt.Sprintf(
+			"The Node is Ready, but keeps the shutdown taint, since the pruner does not list its folder %.64s. Add that folder to --folder-id, "+
+				"or run `kubectl taint node %s %s-`.", node.Folder, node.Name, keys.TaintShutdown)}, false
 	case !c.Survey.covers(node):
 		return keep(RuleOurs, "The Node's folder is not one that --folder-id lists.")
 	}

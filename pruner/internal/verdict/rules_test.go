@@ -89,6 +89,10 @@ func TestJudge(t *testing.T) {
 		{"another provider's", func(s *story) { s.node.Spec.ProviderID = "aws:///vm" }, Keep, RuleOurs, ""},
 		{"unparsable", func(s *story) { s.node.Spec.ProviderID = "yandex://a/b" }, Keep, RuleOurs, reason.ProviderIDInvalid},
 		{"another folder's", func(s *story) { s.node = testNode("yandex://vm", "b", false) }, Keep, RuleOurs, ""},
+		{"moved away with the shutdown taint", func(s *story) {
+			s.node = testNode("yandex://vm", "b", true)
+			taint(keys.TaintShutdown)(s)
+		}, Keep, RuleOurs, reason.VMInAnotherFolder},
 		{"named in another folder", func(s *story) { s.node = testNode("yandex://b/z/n", "a", false) }, Keep, RuleOurs, ""},
 		{"long uninitialized", taint(keys.TaintUninitialized), Keep, RuleOurs, reason.NodeUninitialized},
 
