@@ -2,7 +2,12 @@
 // keeps it converged.
 package main
 
-import "github.com/yc-node/yc-node/internal/cli"
+import (
+	"runtime"
+	"runtime/debug"
+
+	"github.com/yc-node/yc-node/internal/cli"
+)
 
 // version is set by the build.
 var version = "dev"
@@ -19,4 +24,10 @@ uninitialized taint, and keeps the Node so.`,
 	}
 }
 
-func main() { program().Main(&command{}) }
+func main() {
+	// The agent mostly waits, on every node. Go's defaults would keep caches for
+	// each core, and let a heap of 1 MiB grow to 4.
+	runtime.GOMAXPROCS(1)
+	debug.SetGCPercent(25)
+	program().Main(&command{})
+}

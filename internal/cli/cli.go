@@ -36,27 +36,27 @@ type Command interface {
 	Doctor(ctx context.Context) (Explanation, error)
 }
 
-// Status is an exit status that needs no further message.
-type Status int
+// StatusError is an exit status that needs no further message.
+type StatusError int
 
 // The statuses other than success.
 const (
-	Trouble        Status = 1
-	ChangesPending Status = 2
+	ErrTrouble        StatusError = 1
+	ErrChangesPending StatusError = 2
 )
 
-func (s Status) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+func (s StatusError) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 
 // Main runs the command line until it is done or SIGTERM comes, and exits.
 func (p Program) Main(command Command) {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	err := p.root(command).ExecuteContext(ctx)
 	stop()
-	if status, ok := errors.AsType[Status](err); ok {
+	if status, ok := errors.AsType[StatusError](err); ok {
 		os.Exit(int(status))
 	} else if err != nil {
 		fmt.Fprintf(os.Stderr, "%s: %v\n", p.Name, err)
-		os.Exit(int(Trouble))
+		os.Exit(int(ErrTrouble))
 	}
 }
 
@@ -68,7 +68,7 @@ func (p Program) root(command Command) *cobra.Command {
 		PersistentPreRunE: func(c *cobra.Command, _ []string) error {
 			if version {
 				fmt.Fprintln(c.OutOrStdout(), p.Name, p.Version)
-				return Status(0)
+				return StatusError(0)
 			} else if c.Name() == "help" {
 				return nil
 			}

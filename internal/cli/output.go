@@ -13,7 +13,7 @@ import (
 type Explanation interface {
 	// Text writes it for people.
 	Text(page *Page)
-	// Status is nil for success, else a Status.
+	// Status is nil for success, else a StatusError.
 	Status() error
 }
 

@@ -75,7 +75,7 @@ func (r *Report) Text(page *cli.Page) {
 // Status implements cli.Explanation.
 func (r *Report) Status() error {
 	if slices.ContainsFunc(r.Checks, func(c Check) bool { return c.Result == Failed }) {
-		return cli.Trouble
+		return cli.ErrTrouble
 	}
 	return nil
 }

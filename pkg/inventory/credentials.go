@@ -121,7 +121,7 @@ func accessToken(text, origin string) (secret, error) {
 // errors can quote the secret, so they are dropped.
 func (s secret) exchangeable() (credentials.ExchangeableCredentials, error) {
 	if s.Kind == OAuthToken {
-		return credentials.OAuthToken(s.text), nil
+		return credentials.OAuthToken(s.text), nil //nolint:staticcheck // Deprecated, but older Secrets hold one. The pruner warns.
 	}
 	const fix = "give the whole file that `yc iam key create --service-account-name NAME --output key.json` writes"
 	// Only what signing needs, so that a date which some tool has respelled does no harm.

@@ -60,7 +60,7 @@ func (ds disputes) hold(needed []plan.Change, now time.Time) map[plan.ChangeID]b
 	held := map[plan.ChangeID]bool{}
 	for target, d := range ds {
 		again := isNeeded[d.change]
-		if !(again && d.open) && now.Sub(d.wroteAt) > calm {
+		if stillUndone := again && d.open; !stillUndone && now.Sub(d.wroteAt) > calm {
 			delete(ds, target)
 			continue
 		}

@@ -84,9 +84,9 @@ func (p *Plan) Text(page *cli.Page) {
 func (p *Plan) Status() error {
 	switch {
 	case slices.ContainsFunc(p.Warnings, func(n reason.Notice) bool { return blocks(n.Reason) }):
-		return cli.Trouble
+		return cli.ErrTrouble
 	case len(p.Changes) > 0:
-		return cli.ChangesPending
+		return cli.ErrChangesPending
 	}
 	return nil
 }

@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -22,23 +21,30 @@ func (e entry) DeepCopyObject() runtime.Object { return e } // It is never chang
 
 // cache holds every Node, cut down to the fields in use. It is a kube.NodeSink.
 type cache struct {
-	mu     sync.Mutex
-	nodes  map[string]*verdict.Node
+	mu sync.Mutex
+	// nodes is kept in order of name, so that a decision pass need not sort.
+	nodes  []*verdict.Node
 	synced chan struct{}
 }
 
 func (*cache) Keep(node *corev1.Node) entry { return entry{verdict.NodeOf(node)} }
 
 func (c *cache) Replace(entries []entry) {
+	nodes := make([]*verdict.Node, len(entries))
+	for i, e := range entries {
+		nodes[i] = e.Node
+	}
+	slices.SortFunc(nodes, func(a, b *verdict.Node) int { return strings.Compare(a.Name, b.Name) })
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.nodes == nil {
 		close(c.synced)
 	}
-	c.nodes = make(map[string]*verdict.Node, len(entries))
-	for _, e := range entries {
-		c.nodes[e.Name] = e.Node
-	}
+	c.nodes = nodes
+}
+
+func (c *cache) find(name string) (int, bool) {
+	return slices.BinarySearchFunc(c.nodes, name, func(node *verdict.Node, name string) int { return strings.Compare(node.Name, name) })
 }
 
 func (c *cache) Put(e entry) { c.put(e.Node, true) }
@@ -50,29 +56,32 @@ func (c *cache) update(node *corev1.Node) { c.put(verdict.NodeOf(node), false) }
 func (c *cache) put(node *verdict.Node, add bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if held, ok := c.nodes[node.Name]; ok && !kube.Older(node.ResourceVersion, held.ResourceVersion) || !ok && add {
-		c.nodes[node.Name] = node
+	if i, held := c.find(node.Name); held && !kube.Older(node.ResourceVersion, c.nodes[i].ResourceVersion) {
+		c.nodes[i] = node
+	} else if !held && add {
+		c.nodes = slices.Insert(c.nodes, i, node)
 	}
 }
 
 func (c *cache) Remove(e entry) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if held, ok := c.nodes[e.Name]; ok && held.UID == e.UID {
-		delete(c.nodes, e.Name)
+	if i, held := c.find(e.Name); held && c.nodes[i].UID == e.UID {
+		c.nodes = slices.Delete(c.nodes, i, i+1)
 	}
 }
 
 func (c *cache) get(name string) *verdict.Node {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.nodes[name]
+	if i, held := c.find(name); held {
+		return c.nodes[i]
+	}
+	return nil
 }
 
-func (c *cache) sorted() []*verdict.Node {
+func (c *cache) all() []*verdict.Node {
 	c.mu.Lock()
-	nodes := slices.AppendSeq(make([]*verdict.Node, 0, len(c.nodes)), maps.Values(c.nodes))
-	c.mu.Unlock()
-	slices.SortFunc(nodes, func(a, b *verdict.Node) int { return strings.Compare(a.Name, b.Name) })
-	return nodes
+	defer c.mu.Unlock()
+	return slices.Clone(c.nodes)
 }

@@ -42,7 +42,7 @@ func (c *Cluster) Load(ctx context.Context) error {
 }
 
 // Nodes returns the cached Nodes, by name.
-func (c *Cluster) Nodes() []*verdict.Node { return c.cache.sorted() }
+func (c *Cluster) Nodes() []*verdict.Node { return c.cache.all() }
 
 // Node returns a cached Node, or nil.
 func (c *Cluster) Node(name string) *verdict.Node { return c.cache.get(name) }

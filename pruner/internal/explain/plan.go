@@ -150,9 +150,9 @@ func (p *Plan) Text(page *cli.Page) {
 func (p *Plan) Status() error {
 	switch {
 	case slices.ContainsFunc(p.Folders, func(f Folder) bool { return !f.Believable }), slices.ContainsFunc(p.Nodes, func(r Row) bool { return r.unknown }):
-		return cli.Trouble
+		return cli.ErrTrouble
 	case slices.ContainsFunc(p.Nodes, func(r Row) bool { return len(r.Changes) > 0 || r.Verdict == verdict.Wait }):
-		return cli.ChangesPending
+		return cli.ErrChangesPending
 	}
 	return nil
 }

@@ -204,8 +204,8 @@ func (h history) calmDown() {
 	h.calmFaults()
 	h.paused = false
 	believableAgain := notReadyAfter + 2*h.rules.Interval
-	minutesOfBudget := time.Duration(len(h.nodes)/h.rules.PerMinute(0) + 1)
-	deadline := h.now.Add(max(believableAgain+h.rules.GracePeriod, h.rules.MinNodeAge, 5*time.Minute) + h.rules.Interval + minutesOfBudget*time.Minute)
+	waitForBudget := time.Duration(len(h.nodes)/h.rules.PerMinute(0)+1) * time.Minute
+	deadline := h.now.Add(max(believableAgain+h.rules.GracePeriod, h.rules.MinNodeAge, 5*time.Minute) + h.rules.Interval + waitForBudget)
 	for h.run(believableAgain); len(h.deletable()) > 0; h.run(h.rules.Interval) {
 		h.require(h.now.Before(deadline), h.deletable()[0], "the rules allow its deletion, and it is still there")
 	}

@@ -20,7 +20,7 @@ func TestANodeGoesWhenItComesDue(t *testing.T) {
 	rules := defaultRules()
 	rules.GracePeriod = 33 * time.Second
 	w := newWorld(t, rules, "a")
-	gone := w.workers(3, "a")[0]
+	gone := w.workers(3)[0]
 	w.run(time.Second)
 	w.deleteVM(gone.vm)
 
@@ -35,7 +35,7 @@ func TestANodeGoesWhenItComesDue(t *testing.T) {
 
 func TestAKubeletThatPostsOnlyItsStatusKeepsItsNode(t *testing.T) {
 	w := newWorld(t, defaultRules(), "a")
-	adopted := w.workers(3, "a")[0]
+	adopted := w.workers(3)[0]
 	w.deleteVM(adopted.vm)
 	w.run(29 * time.Second)
 	w.postStatus(adopted)
@@ -49,7 +49,7 @@ func TestAKubeletThatPostsOnlyItsStatusKeepsItsNode(t *testing.T) {
 
 func TestAMassDeletionGoesAtTheBudgetsPace(t *testing.T) {
 	w := newWorld(t, defaultRules(), "a")
-	for _, n := range w.workers(200, "a")[:100] {
+	for _, n := range w.workers(200)[:100] {
 		w.deleteVM(n.vm)
 	}
 	w.run(31 * time.Second)
@@ -73,7 +73,7 @@ func TestCloudCallsDoNotGrowWithTroubledNodes(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, defaultRules(), "a")
-			for _, n := range w.workers(200, "a")[:60] {
+			for _, n := range w.workers(200)[:60] {
 				test.trouble(w, n)
 			}
 			w.run(2 * time.Minute)
@@ -87,7 +87,7 @@ func TestCloudCallsDoNotGrowWithTroubledNodes(t *testing.T) {
 
 func TestABacklogOfBadLookupsDoesNotHoldUpANewDeletion(t *testing.T) {
 	w := newWorld(t, defaultRules(), "a")
-	nodes := w.workers(200, "a")
+	nodes := w.workers(200)
 	for _, n := range nodes[:90] {
 		n.alive, n.vm.FolderID = false, "unlisted"
 	}
@@ -100,7 +100,7 @@ func TestABacklogOfBadLookupsDoesNotHoldUpANewDeletion(t *testing.T) {
 
 func TestAMovedVMIsNotLookedUpEveryInterval(t *testing.T) {
 	w := newWorld(t, defaultRules(), "a")
-	moved := w.workers(3, "a")[0]
+	moved := w.workers(3)[0]
 	moved.alive, moved.vm.FolderID = false, "unlisted"
 	w.run(5 * time.Minute)
 	if lookups := w.calls - 30; lookups != 1 || w.warnings(reason.VMInAnotherFolder) != 1 {
@@ -111,7 +111,7 @@ func TestAMovedVMIsNotLookedUpEveryInterval(t *testing.T) {
 func TestAFailedListingWarnsOnFewNodes(t *testing.T) {
 	for nodes, want := range map[int]int{0: 1, 3: 3, 50: 10} {
 		w := newWorld(t, defaultRules(), "a")
-		w.workers(nodes, "a")
+		w.workers(nodes)
 		w.faults.listings = map[string]listingFault{"a": {hide: nodes, fail: true}}
 		if w.run(time.Second); w.warnings(reason.ListingFailed) != want {
 			t.Errorf("with %d Nodes: %d warnings, want %d", nodes, w.warnings(reason.ListingFailed), want)
@@ -121,7 +121,7 @@ func TestAFailedListingWarnsOnFewNodes(t *testing.T) {
 
 func TestForeseeGivesALeadersVerdictsAndWritesNothing(t *testing.T) {
 	w := newWorld(t, defaultRules(), "a")
-	nodes := w.workers(8, "a")
+	nodes := w.workers(8)
 	w.deleteVM(nodes[0].vm)
 	w.deleteVM(nodes[1].vm)
 	nodes[1].alive = true

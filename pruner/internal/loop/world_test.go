@@ -217,10 +217,10 @@ func (w *world) remove(name string) {
 }
 
 // workers adds long-standing Nodes with live kubelets.
-func (w *world) workers(count int, folder string) []*node {
+func (w *world) workers(count int) []*node {
 	nodes := make([]*node, count)
 	for i := range nodes {
-		nodes[i] = w.register(w.createVM(w.next("worker-"), folder), recorded, time.Hour)
+		nodes[i] = w.register(w.createVM(w.next("worker-"), w.folders[0]), recorded, time.Hour)
 	}
 	return nodes
 }
