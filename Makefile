@@ -8,8 +8,11 @@ export K8S_VERSION ?=
 # How many test packages, each with a control plane of its own, run side by side.
 SUITES_AT_ONCE ?= 4
 
-# gRPC's tracing page uses templates, which stop the linker from dropping unused methods.
-GO_BUILD := CGO_ENABLED=0 go build -trimpath -tags grpcnotrace
+# Most of each program's resident memory is its own binary, so these keep that small.
+# gRPC's tracing page would stop the linker from dropping unused methods, and
+# inlining swells the generated code of hundreds of API types that we never use.
+GO_BUILD := CGO_ENABLED=0 go build -trimpath -tags grpcnotrace -gcflags=k8s.io/api/...=-l
+GO_RELEASE = $(GO_BUILD) -ldflags "-s -w -funcalign=8 -X main.version=$(VERSION)"
 # The modules under test/tools hold no code of ours.
 MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod test/go.mod test/bench/go.mod))
 TOOL_MODULES := $(patsubst %/go.mod,%,$(wildcard test/tools/*/go.mod))
@@ -21,8 +24,8 @@ help: ## List the targets
 .PHONY: build
 build: ## Build bin/yc-node-agent and bin/yc-node-pruner
 	@echo "Building. With an empty Go cache this takes a few minutes."
-	$(GO_BUILD) -ldflags "-s -w -X main.version=$(VERSION)" -o bin/yc-node-agent ./agent
-	$(GO_BUILD) -ldflags "-s -w -X main.version=$(VERSION)" -o bin/yc-node-pruner ./pruner
+	$(GO_RELEASE) -o bin/yc-node-agent ./agent
+	$(GO_RELEASE) -o bin/yc-node-pruner ./pruner
 
 .PHONY: demo
 demo: build ## Show both programs at work on a local control plane (KEEP=1 leaves it up)

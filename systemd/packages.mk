@@ -15,8 +15,8 @@ PACKAGE_VERSION ?= $(shell sed -E \
 packages: $(PACKAGE_ARCHS:%=packages-%) ## Build deb and rpm files for amd64 and arm64, in dist/
 
 $(PACKAGE_ARCHS:%=packages-%): packages-%:
-	GOOS=linux GOARCH=$* $(GO_BUILD) -ldflags "-s -w -X main.version=$(VERSION)" -o '$(PACKAGE_DIR)/linux-$*/yc-node-agent' ./agent
-	GOOS=linux GOARCH=$* $(GO_BUILD) -ldflags "-s -w -X main.version=$(VERSION)" -o '$(PACKAGE_DIR)/linux-$*/yc-node-pruner' ./pruner
+	GOOS=linux GOARCH=$* $(GO_RELEASE) -o '$(PACKAGE_DIR)/linux-$*/yc-node-agent' ./agent
+	GOOS=linux GOARCH=$* $(GO_RELEASE) -o '$(PACKAGE_DIR)/linux-$*/yc-node-pruner' ./pruner
 	@nfpm=$$(hack/tool.sh nfpm); \
 	export PACKAGE_ARCH=$* PACKAGE_BINARIES='$(PACKAGE_DIR)/linux-$*' PACKAGE_VERSION='$(PACKAGE_VERSION)' PACKAGE_MAINTAINER='$(PACKAGE_MAINTAINER)'; \
 	for format in $(PACKAGE_FORMATS); do "$$nfpm" package --config systemd/nfpm.yaml --packager "$$format" --target '$(PACKAGE_DIR)'; done

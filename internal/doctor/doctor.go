@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strings"
 
-	authorizationv1 "k8s.io/api/authorization/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/yc-node/yc-node/internal/cli"
@@ -80,12 +79,9 @@ func (r *Report) Status() error {
 	return nil
 }
 
-// Right is something that a program must be allowed to do.
-type Right = authorizationv1.ResourceAttributes
-
 // Rights returns a right for each verb on one resource.
-func Rights(on Right, verbs ...string) []Right {
-	rights := make([]Right, len(verbs))
+func Rights(on kube.Right, verbs ...string) []kube.Right {
+	rights := make([]kube.Right, len(verbs))
 	for i, verb := range verbs {
 		rights[i] = on
 		rights[i].Verb = verb
@@ -95,7 +91,7 @@ func Rights(on Right, verbs ...string) []Right {
 
 // Cluster checks that the API server answers and grants the rights. It returns
 // a client, or nil if the server cannot be used.
-func (r *Report) Cluster(ctx context.Context, target kube.Target, rights []Right) *kube.Client {
+func (r *Report) Cluster(ctx context.Context, target kube.Target, rights []kube.Right) *kube.Client {
 	unusable := func(err error, fix string) *kube.Client {
 		r.Fail("api-server", err.Error(), fix)
 		r.Skip("the API server", "rights")
@@ -128,7 +124,7 @@ func (r *Report) Cluster(ctx context.Context, target kube.Target, rights []Right
 	return client
 }
 
-func describe(right Right) string {
+func describe(right kube.Right) string {
 	text := right.Verb + " " + path.Join(right.Resource, right.Subresource)
 	if right.Namespace != "" {
 		text += " in " + right.Namespace

@@ -10,7 +10,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-	authorizationv1 "k8s.io/api/authorization/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -25,10 +24,10 @@ const requestTimeout = 10 * time.Second
 
 // Client is safe for concurrent use.
 type Client struct {
-	connection                        *connection
-	core, coordination, authorization *rest.RESTClient
-	parameters                        runtime.ParameterCodec
-	writes                            *prometheus.CounterVec
+	connection         *connection
+	core, coordination *rest.RESTClient
+	parameters         runtime.ParameterCodec
+	writes             *prometheus.CounterVec
 }
 
 // Connect prepares a client. It sends no request. metrics may be nil.
@@ -40,7 +39,6 @@ func Connect(target Target, metrics prometheus.Registerer) (*Client, error) {
 	scheme := runtime.NewScheme()
 	scheme.AddKnownTypes(corev1.SchemeGroupVersion, &corev1.Node{}, &corev1.NodeList{}, &corev1.Event{}, &corev1.Namespace{})
 	scheme.AddKnownTypes(coordinationv1.SchemeGroupVersion, &coordinationv1.Lease{})
-	scheme.AddKnownTypes(authorizationv1.SchemeGroupVersion, &authorizationv1.SelfSubjectAccessReview{})
 	metav1.AddToGroupVersion(scheme, corev1.SchemeGroupVersion)
 
 	c := &Client{
@@ -61,7 +59,6 @@ func Connect(target Target, metrics prometheus.Registerer) (*Client, error) {
 	}{
 		{&c.core, "/api", corev1.SchemeGroupVersion},
 		{&c.coordination, "/apis", coordinationv1.SchemeGroupVersion},
-		{&c.authorization, "/apis", authorizationv1.SchemeGroupVersion},
 	} {
 		config, httpClient := c.Config()
 		config.APIPath, config.GroupVersion = group.path, &group.version
@@ -119,11 +116,4 @@ func (c *Client) Lease(ctx context.Context, namespace, name string) (*coordinati
 func (c *Client) CreateEvent(ctx context.Context, event *corev1.Event) error {
 	_, err := send[corev1.Event](ctx, c.core.Post().Namespace(event.Namespace).Resource("events").Body(event))
 	return err
-}
-
-// Allowed asks whether our credential has a right.
-func (c *Client) Allowed(ctx context.Context, right authorizationv1.ResourceAttributes) (bool, error) {
-	question := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &right}}
-	answer, err := send[authorizationv1.SelfSubjectAccessReview](ctx, c.authorization.Post().Resource("selfsubjectaccessreviews").Body(question))
-	return err == nil && answer.Status.Allowed, err
 }

@@ -1,4 +1,5 @@
+# The baseline is built without the flags by which our programs trade speed for size.
 .PHONY: bench
 bench: build ## Measure both programs beside the upstream controllers (ONLY=join,agent for some; SHORT=1 to try it out)
-	cd test/bench && $(GO_BUILD) -ldflags "-s -w" -o ../../.tools/bench/ ./...
+	cd test/bench && CGO_ENABLED=0 go build -trimpath -tags grpcnotrace -ldflags "-s -w" -o ../../.tools/bench/ ./...
 	@exec .tools/bench/bench -only "$(ONLY)" $(if $(filter-out 0,$(SHORT)),-short)

@@ -15,6 +15,7 @@ import (
 	"github.com/yc-node/yc-node/agent/internal/declare"
 	"github.com/yc-node/yc-node/agent/internal/plan"
 	"github.com/yc-node/yc-node/internal/doctor"
+	"github.com/yc-node/yc-node/internal/kube"
 	"github.com/yc-node/yc-node/internal/reason"
 	"github.com/yc-node/yc-node/pkg/keys"
 )
@@ -62,9 +63,9 @@ func (a Agent) Doctor(ctx context.Context) *doctor.Report {
 
 func (a Agent) checkNode(ctx context.Context, report *doctor.Report) *corev1.Node {
 	client := report.Cluster(ctx, a.Cluster, slices.Concat(
-		doctor.Rights(doctor.Right{Resource: "nodes", Name: a.NodeName}, "get", "list", "watch", "patch"),
-		doctor.Rights(doctor.Right{Resource: "nodes", Subresource: "status", Name: a.NodeName}, "patch"),
-		doctor.Rights(doctor.Right{Resource: "events", Namespace: metav1.NamespaceDefault}, "create"),
+		doctor.Rights(kube.Right{Resource: "nodes", Name: a.NodeName}, "get", "list", "watch", "patch"),
+		doctor.Rights(kube.Right{Resource: "nodes", Subresource: "status", Name: a.NodeName}, "patch"),
+		doctor.Rights(kube.Right{Resource: "events", Namespace: metav1.NamespaceDefault}, "create"),
 	))
 	if client == nil {
 		report.Skip("the API server", "node")

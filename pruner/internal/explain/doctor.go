@@ -120,17 +120,17 @@ func checkListings(report *doctor.Report, listings []verdict.Listing, survey *ve
 	}
 }
 
-func (p Pruner) rights() []doctor.Right {
+func (p Pruner) rights() []kube.Right {
 	rights := slices.Concat(
-		doctor.Rights(doctor.Right{Resource: "nodes"}, "get", "list", "watch", "patch", "delete"),
-		doctor.Rights(doctor.Right{Resource: "events", Namespace: metav1.NamespaceDefault}, "create"),
-		doctor.Rights(doctor.Right{Group: coordinationv1.GroupName, Resource: "leases", Namespace: corev1.NamespaceNodeLease}, "get"),
-		doctor.Rights(doctor.Right{Resource: "namespaces", Namespace: metav1.NamespaceSystem, Name: metav1.NamespaceSystem}, "get"),
+		doctor.Rights(kube.Right{Resource: "nodes"}, "get", "list", "watch", "patch", "delete"),
+		doctor.Rights(kube.Right{Resource: "events", Namespace: metav1.NamespaceDefault}, "create"),
+		doctor.Rights(kube.Right{Group: coordinationv1.GroupName, Resource: "leases", Namespace: corev1.NamespaceNodeLease}, "get"),
+		doctor.Rights(kube.Right{Resource: "namespaces", Namespace: metav1.NamespaceSystem, Name: metav1.NamespaceSystem}, "get"),
 	)
 	if p.LeaseNamespace == "" {
 		return rights
 	}
-	leases := doctor.Right{Group: coordinationv1.GroupName, Resource: "leases", Namespace: p.LeaseNamespace}
+	leases := kube.Right{Group: coordinationv1.GroupName, Resource: "leases", Namespace: p.LeaseNamespace}
 	rights = append(rights, doctor.Rights(leases, "create")...)
 	leases.Name = leader.LeaseName
 	return append(rights, doctor.Rights(leases, "get", "update")...)
