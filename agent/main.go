@@ -2,12 +2,7 @@
 // keeps it converged.
 package main
 
-import (
-	"runtime"
-	"runtime/debug"
-
-	"github.com/yc-node/yc-node/internal/cli"
-)
+import "github.com/yc-node/yc-node/internal/cli"
 
 // version is set by the build.
 var version = "dev"
@@ -25,9 +20,6 @@ uninitialized taint, and keeps the Node so.`,
 }
 
 func main() {
-	// The agent mostly waits, on every node. Go's defaults would keep caches for
-	// each core, and let a heap of 1 MiB grow to 4.
-	runtime.GOMAXPROCS(1)
-	debug.SetGCPercent(25)
+	keepSmall()
 	program().Main(&command{})
 }
