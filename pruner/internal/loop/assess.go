@@ -53,7 +53,7 @@ func (p *Pruner) assess() State {
 			}
 		case v.Warning != "":
 			state.Warnings = append(state.Warnings, about(node.Notice(v.Warning, v.Message), string(v.Warning)))
-		case v.Action != verdict.Keep && v.Action != verdict.Wait:
+		case v.Due():
 			due = append(due, dueNode{node.Name, v.Rule == verdict.RuleSilent, e})
 		}
 	}

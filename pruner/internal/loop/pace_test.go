@@ -47,6 +47,19 @@ func TestAKubeletThatPostsOnlyItsStatusKeepsItsNode(t *testing.T) {
 	}
 }
 
+func TestADeletionThatWasPutOffGetsANewLookup(t *testing.T) {
+	rules := defaultRules()
+	rules.Interval = 3 * time.Second
+	w := newWorld(t, rules, "a")
+	w.workers(3)[0].alive = false
+	w.faults = faults{listings: map[string]listingFault{"a": {hide: 1}}, lookupsDeny: true, inLookup: func(*node) { w.paused = true }}
+	w.run(31 * time.Second)
+	w.faults.lookupsDeny, w.paused = false, false
+	if w.run(time.Minute); len(w.nodes) != 3 {
+		t.Fatal("deleted on the word of the lookup before the pause")
+	}
+}
+
 func TestAMassDeletionGoesAtTheBudgetsPace(t *testing.T) {
 	w := newWorld(t, defaultRules(), "a")
 	for _, n := range w.workers(200)[:100] {

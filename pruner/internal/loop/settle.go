@@ -20,11 +20,12 @@ func (p *Pruner) settle(ctx context.Context, name string) verdict.Verdict {
 		return verdict.Verdict{}
 	}
 	v := p.judge(node)
-	if v.Action == verdict.LookUp && p.badLookups < maxBadLookups {
-		p.lookUp(ctx, node)
-		v = p.judge(node)
+	if !v.Due() || p.badLookups >= maxBadLookups {
+		return v
 	}
-	if v.Action == verdict.Recheck || v.Action == verdict.Delete || v.Action == verdict.OutOfService {
+	// Always anew: a lookup from an earlier try, however recent, is not "just before".
+	p.lookUp(ctx, node)
+	if v = p.judge(node); v.Action == verdict.Recheck {
 		// The Lease goes last, to leave the least time between it and the write.
 		p.readPause(ctx)
 		p.readLeases(ctx, []*verdict.Node{node})
@@ -37,7 +38,7 @@ func (p *Pruner) settle(ctx context.Context, name string) verdict.Verdict {
 		p.record(ctx, node, node.Notice(reason.OutOfServiceTaintAdded, "Added the out-of-service taint, so that pods and disks can move. "+v.Message),
 			p.Writer.SetTaints(ctx, node, verdict.WithOutOfService(node, p.Now())))
 	case verdict.LookUp:
-		// No time was left for it, or the calls were so slow that it went stale.
+		// The calls were so slow that the lookup went stale. Wait for the next listing.
 		p.badLookups = maxBadLookups
 	case verdict.Keep, verdict.Wait, verdict.Recheck:
 	}

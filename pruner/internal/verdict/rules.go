@@ -83,6 +83,9 @@ type Verdict struct {
 	Until time.Time
 }
 
+// Due reports whether the verdict asks for anything but patience.
+func (v Verdict) Due() bool { return v.Action != Keep && v.Action != Wait }
+
 // Judge applies the rules in turn. The first that does not hold gives the verdict.
 func Judge(c Case) Verdict {
 	for _, rule := range [...]func(Case) (Verdict, bool){
