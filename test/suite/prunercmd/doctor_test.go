@@ -34,9 +34,11 @@ var _ = Describe("doctor", func() {
 	BeforeEach(func() { s.AddNode("witness") })
 
 	It("passes a sound setup, and says who leads", func() {
-		s.Kubectl("create", "--filename", s.WriteFile("lease.yaml", fmt.Sprintf(`{apiVersion: coordination.k8s.io/v1, kind: Lease,
-			metadata: {name: yc-node-pruner, namespace: kube-system},
-			spec: {holderIdentity: control-1, leaseDurationSeconds: 3600, renewTime: %q}}`, time.Now().UTC().Format(metav1.RFC3339Micro))))
+		s.Kubectl("create", "--filename", s.WriteFile("lease.yaml", fmt.Sprintf(`
+apiVersion: coordination.k8s.io/v1
+kind: Lease
+metadata: {name: yc-node-pruner, namespace: kube-system}
+spec: {holderIdentity: control-1, leaseDurationSeconds: 3600, renewTime: %q}`, time.Now().UTC().Format(metav1.RFC3339Micro))))
 
 		checks, exitCode := examine(harness.Launch{})
 
