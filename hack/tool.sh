@@ -67,17 +67,22 @@ offer_conda() {
 	fi
 }
 
+# debian_unpack has package lists of its own, since the system's need root to update.
 debian_unpack() {
 	have apt-get || return
-	say "unpacking Debian's package $2"
-	mkdir -p "$1" &&
-		(cd "$1" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$2" && dpkg -x ./*.deb . && rm ./*.deb)
+	local package apt=(apt-get -qq -o Dir::State::lists="$1/lists" -o Dir::Cache="$1/lists" -o APT::Sandbox::User="$(id -un)")
+	say "unpacking $name from Debian's package"
+	mkdir -p "$1/lists/partial" && "${apt[@]}" update || return
+	for package in "${@:2}"; do
+		(cd "$1" && "${apt[@]}" download "$package" 2>/dev/null && dpkg -x ./*.deb . && rm -r ./*.deb lists) && return
+	done
+	return 1
 }
 
-# offer_debian PACKAGE unpacks it without installing it, so no service starts.
+# offer_debian PACKAGE... unpacks the first that exists, without installing it, so no service starts.
 offer_debian() {
-	if install_once "debian-$1" debian_unpack "$1"; then
-		offer "$tools/debian-$1/usr/bin/$name"
+	if install_once "debian-$name" debian_unpack "$@"; then
+		offer "$tools/debian-$name/usr/bin/$name"
 	fi
 }
 
@@ -171,12 +176,13 @@ tofu)
 promtool)
 	offer_on_path
 	# Debian 13 moved it to a package of its own.
-	if apt-cache show promtool &>/dev/null; then
-		offer_debian promtool
-	else
-		offer_debian prometheus
-	fi
-	fail "run apt-get update, or install the package promtool (Debian 12: prometheus)"
+	offer_debian promtool prometheus
+	fail "install the package promtool (Debian 12: prometheus)"
+	;;
+rpm)
+	offer_conda rpm-4.20 rpm-tools=4.20
+	offer_on_path
+	fail "install the package rpm"
 	;;
 dbus-daemon)
 	offer_on_path

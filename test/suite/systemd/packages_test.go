@@ -11,6 +11,9 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+
+	"github.com/yc-node/yc-node/test/harness"
+	"github.com/yc-node/yc-node/test/suite/support"
 )
 
 const bothUnits = "yc-node-agent.service yc-node-pruner.service"
@@ -51,7 +54,7 @@ func (r scratchRoot) dpkg(args ...string) []string {
 
 func queryRPM(format string) string {
 	GinkgoHelper()
-	return output(command("rpm", "--dbpath", GinkgoT().TempDir(), "--query", "--package", packageFile(packageDir, "rpm"), "--queryformat", format))
+	return output(command(support.Must(harness.Tool("rpm")), "--dbpath", GinkgoT().TempDir(), "--query", "--package", packageFile(packageDir, "rpm"), "--queryformat", format))
 }
 
 var _ = Describe("The packages", func() {
