@@ -84,7 +84,7 @@ type nodeSource[T runtime.Object] struct {
 	client   *Client
 	selector string
 	sink     NodeSink[T]
-	// watchEnds is when the open watch will time out. Zero if there is none.
+	// watchEnds is when the last watch was to time out. Zero once that is dealt with.
 	watchEnds time.Time
 }
 
@@ -110,9 +110,9 @@ func (s *nodeSource[T]) list(ctx context.Context, asked metav1.ListOptions) (run
 func (s *nodeSource[T]) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 	s.spreadReconnect(ctx)
 	options.FieldSelector, options.Watch = s.selector, true
-	ends := time.Now().Add(time.Duration(*options.TimeoutSeconds) * time.Second)
+	s.watchEnds = time.Now().Add(time.Duration(*options.TimeoutSeconds) * time.Second)
 	// A balancer that has lost its backend can keep a dead watch open for ever.
-	ctx, cancel := context.WithDeadline(ctx, ends.Add(watchOverrun))
+	ctx, cancel := context.WithDeadline(ctx, s.watchEnds.Add(watchOverrun))
 	replaced := s.client.connection.route.Load().replaced
 	go func() {
 		select {
@@ -129,7 +129,6 @@ func (s *nodeSource[T]) watch(ctx context.Context, options metav1.ListOptions) (
 		cancel()
 		return nil, err
 	}
-	s.watchEnds = ends
 	return cancelOnStop{watcher, cancel}, nil
 }
 
@@ -143,8 +142,8 @@ func (w cancelOnStop) Stop() {
 	w.cancel()
 }
 
-// spreadReconnect waits a random time if the last watch ended early. A Reflector
-// would reconnect at once, as would every other agent that lost the same server.
+// spreadReconnect waits a random time if the last watch ended early or was refused.
+// A Reflector would soon reconnect, as would every agent that lost the same server.
 func (s *nodeSource[T]) spreadReconnect(ctx context.Context) {
 	broke := time.Until(s.watchEnds) > reconnectSpread
 	s.watchEnds = time.Time{}
