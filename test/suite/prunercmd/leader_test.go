@@ -63,6 +63,21 @@ var _ = Describe("Leader election", func() {
 		Eventually(s.NodeWrites).Should(ContainElements("delete orphan", "patch stopped"))
 	})
 
+	It("starts the grace period again in a pruner that is elected a second time", func() {
+		s.SetPaused(true)
+		s.AddOrphan("orphan")
+		pruner := s.Run()
+		s.ExpectTold("orphan", "PruningPaused")
+
+		setHolder("another")
+		Eventually(pruner.Leads).Should(BeFalse())
+		s.SetPaused(false)
+		setHolder("")
+
+		deleted := s.WrittenAt("delete", "orphan")
+		Expect(deleted.Sub(Must(s.LeaderLease()).Spec.AcquireTime.Time)).To(BeNumerically(">=", fleet.Grace))
+	})
+
 	It("does not release another's Lease on exit", func() {
 		pruner := s.Run()
 		Eventually(pruner.Leads).Should(BeTrue())
