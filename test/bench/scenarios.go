@@ -40,6 +40,7 @@ func scenarios() []scenario {
 		{"join", alone, measureJoin},
 		{"start", alone, measureStart},
 		{"address", throughout, measureAddress},
+		{"declared", alone, measureDeclared},
 		{"lifecycle", together, measureLifecycle},
 		{"calls", together, measureCalls},
 		{"faults", together, measureFaults},
