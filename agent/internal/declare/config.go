@@ -39,11 +39,7 @@ func LoadConfig(path string) (Config, error) {
 	if path == "" {
 		return Config{}, nil
 	}
-	text, err := textfile.Read(path)
-	if err != nil {
-		return Config{}, err
-	}
-	return ParseConfig(path, text)
+	return ReloadConfig(path, Config{})
 }
 
 // ReloadConfig is LoadConfig for a file that was in force. A file of no bytes is
