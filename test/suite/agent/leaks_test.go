@@ -32,17 +32,16 @@ func (u usage) expectNoGrowth() {
 }
 
 var _ = Describe("An agent that has been through a lot", func() {
-	// With GOGC=10, the next collection's goal is a tenth above the heap that is live.
+	// The next collection's goal follows the live heap, without the garbage that comes and goes.
 	liveHeap := func(agent *harness.Program) func() (float64, error) {
 		return Metric(agent, "go_memstats_next_gc_bytes")
 	}
-	launch := harness.Launch{Env: []string{"GOGC=10"}}
 	const ballast, heapSlack = 200 << 10, 1 << 20
 
 	It("holds no more after every kind of bad metadata in the middle of a long poll", func() {
 		vm := workerVM()
 		vm.SetAttribute("ballast", strings.Repeat("x", ballast))
-		agent := suite.JoinAgent(vm, launch)
+		agent := suite.JoinAgent(vm, harness.Launch{})
 		use, heap := usageOf(agent), Must(liveHeap(agent)())
 
 		for _, bad := range quickFaults() {
@@ -65,9 +64,7 @@ var _ = Describe("An agent that has been through a lot", func() {
 
 	It("holds no more after its Node was registered ten times, and followed on the host", func() {
 		vm := workerVM()
-		launch := launch
-		launch.Network = suite.StartNetwork(vm, "address add 100.64.0.7 dev lo")
-		agent := suite.JoinAgent(vm, launch)
+		agent := suite.JoinAgent(vm, harness.Launch{Network: suite.StartNetwork(vm, "address add 100.64.0.7 dev lo")})
 		use, heap := usageOf(agent), Must(liveHeap(agent)())
 
 		for i := range 10 {
