@@ -19,12 +19,7 @@ const (
 )
 
 // measureAddress attaches public IPs. A short run leaves the baseline out.
-func measureAddress(ctx context.Context, b *bench) ([]row, error) {
-	s, err := b.open(ctx, harness.Options{})
-	if err != nil {
-		return nil, err
-	}
-	defer s.close()
+func measureAddress(ctx context.Context, s *stage) ([]row, error) {
 	o, err := s.observe(ctx)
 	if err != nil {
 		return nil, err
@@ -38,7 +33,7 @@ func measureAddress(ctx context.Context, b *bench) ([]row, error) {
 	median := row{measure: change + ": median"}
 	slowest := row{measure: fmt.Sprintf("%s: slowest of %d", change, len(workers)), target: under(span(time.Second))}
 	// The baseline goes first, which lets the scenarios beside this one finish their set-up.
-	if !b.short {
+	if !s.short {
 		theirs, err := s.changeAddressesUnderBaseline(ctx, o, workers)
 		if err != nil {
 			return nil, err

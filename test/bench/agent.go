@@ -20,12 +20,7 @@ const (
 
 // measureAgent leaves two agents converged: one alone as under systemd, and one
 // probed and scraped as in a DaemonSet.
-func measureAgent(ctx context.Context, b *bench) ([]row, error) {
-	s, err := b.open(ctx, harness.Options{Audit: true})
-	if err != nil {
-		return nil, err
-	}
-	defer s.close()
+func measureAgent(ctx context.Context, s *stage) ([]row, error) {
 	workers := s.addWorkers(2)
 	if err := s.converge(ctx, workers); err != nil {
 		return nil, err
@@ -33,13 +28,15 @@ func measureAgent(ctx context.Context, b *bench) ([]row, error) {
 
 	meters := make([]func() (float64, error), len(workers))
 	for i, w := range workers {
-		if meters[i], err = cpuMeter(w.agent.Process); err != nil {
+		meter, err := cpuMeter(w.agent.Process)
+		if err != nil {
 			return nil, err
 		}
+		meters[i] = meter
 	}
 	// Long enough for two renewals of the long poll, and for the collection that
 	// Go forces every two minutes.
-	window := scaled(b, 150*time.Second, 20*time.Second)
+	window := scaled(s.bench, 150*time.Second, 20*time.Second)
 	if err := probeAndScrape(ctx, workers[1].agent, window); err != nil {
 		return nil, err
 	}
@@ -60,7 +57,7 @@ func measureAgent(ctx context.Context, b *bench) ([]row, error) {
 			row{measure: kind + ": CPU", ours: millicores(cpu), target: under(number(1, " millicore"))},
 		)
 	}
-	sizes, err := binaryRows(b.agent)
+	sizes, err := binaryRows(s.agent)
 	return append(rows, sizes...), err
 }
 

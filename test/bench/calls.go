@@ -11,13 +11,8 @@ import (
 
 // measureCalls counts calls to the cloud's API while NotReady Nodes' VMs run on,
 // as behind a network fault.
-func measureCalls(ctx context.Context, b *bench) ([]row, error) {
-	s, err := b.open(ctx, harness.Options{})
-	if err != nil {
-		return nil, err
-	}
-	defer s.close()
-	nodes, unready := scaled(b, 1000, 100), scaled(b, 300, 30)
+func measureCalls(ctx context.Context, s *stage) ([]row, error) {
+	nodes, unready := scaled(s.bench, 1000, 100), scaled(s.bench, 300, 30)
 	if err := errors.Join(s.establish(ctx, s.addWorkers(unready), notReady), s.establish(ctx, s.addWorkers(nodes-unready))); err != nil {
 		return nil, err
 	}

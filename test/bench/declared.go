@@ -19,17 +19,12 @@ type edit struct {
 
 // measureDeclared times what the agent follows besides addresses. The baseline
 // has no counterpart.
-func measureDeclared(ctx context.Context, b *bench) ([]row, error) {
-	s, err := b.open(ctx, harness.Options{})
-	if err != nil {
-		return nil, err
-	}
-	defer s.close()
+func measureDeclared(ctx context.Context, s *stage) ([]row, error) {
 	o, err := s.observe(ctx)
 	if err != nil {
 		return nil, err
 	}
-	workers := s.addWorkers(scaled(b, 10, 3))
+	workers := s.addWorkers(scaled(s.bench, 10, 3))
 	if err := s.establish(ctx, workers); err != nil {
 		return nil, err
 	}

@@ -34,12 +34,7 @@ func cloudFaults() []cloudFault {
 
 // measureFaults counts deleted Nodes whose VMs run. A quarter are NotReady and
 // silent, so that no heartbeat saves them, and their VMs are on the later page.
-func measureFaults(ctx context.Context, b *bench) ([]row, error) {
-	s, err := b.open(ctx, harness.Options{})
-	if err != nil {
-		return nil, err
-	}
-	defer s.close()
+func measureFaults(ctx context.Context, s *stage) ([]row, error) {
 	o, err := s.observe(ctx)
 	if err != nil {
 		return nil, err

@@ -27,17 +27,12 @@ type joinRounds struct {
 
 // measureJoin gives the median of several rounds, since the p99 of 100 Nodes
 // hangs on two of them.
-func measureJoin(ctx context.Context, b *bench) ([]row, error) {
-	s, err := b.open(ctx, harness.Options{})
-	if err != nil {
-		return nil, err
-	}
-	defer s.close()
+func measureJoin(ctx context.Context, s *stage) ([]row, error) {
 	o, err := s.observe(ctx)
 	if err != nil {
 		return nil, err
 	}
-	nodes, rounds := scaled(b, 100, 20), scaled(b, 3, 1)
+	nodes, rounds := scaled(s.bench, 100, 20), scaled(s.bench, 3, 1)
 	// Or whoever went first would pay for the API server's cold start.
 	if _, err := s.joinBare(ctx, o, s.addWorkers(nodes/5)); err != nil {
 		return nil, err

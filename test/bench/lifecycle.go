@@ -23,12 +23,7 @@ func isShutDown(s sighting) bool { return harness.HasTaint(s.node, harness.Shutd
 
 // measureLifecycle stops and deletes VMs with default flags all round. The real
 // node lifecycle controller turns their Nodes NotReady, which the baseline waits for.
-func measureLifecycle(ctx context.Context, b *bench) ([]row, error) {
-	s, err := b.open(ctx, harness.Options{NotReadyTaint: true})
-	if err != nil {
-		return nil, err
-	}
-	defer s.close()
+func measureLifecycle(ctx context.Context, s *stage) ([]row, error) {
 	o, err := s.observe(ctx)
 	if err != nil {
 		return nil, err

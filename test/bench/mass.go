@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"time"
-
-	"github.com/yc-node/yc-node/test/harness"
 )
 
 // watchJitter is how much closer two deletions may look on a watch than they were.
@@ -15,17 +13,12 @@ const watchJitter = 2 * time.Second
 
 // measureMass deletes half of the VMs at once. No kubelet renews its Lease, so
 // only the cloud's word keeps the other half's Nodes.
-func measureMass(ctx context.Context, b *bench) ([]row, error) {
-	s, err := b.open(ctx, harness.Options{})
-	if err != nil {
-		return nil, err
-	}
-	defer s.close()
+func measureMass(ctx context.Context, s *stage) ([]row, error) {
 	o, err := s.observe(ctx)
 	if err != nil {
 		return nil, err
 	}
-	half := scaled(b, 500, 15)
+	half := scaled(s.bench, 500, 15)
 	survivors, doomed := s.addWorkers(half), s.addWorkers(half)
 	if err := s.establish(ctx, slices.Concat(survivors, doomed)); err != nil {
 		return nil, err

@@ -9,6 +9,7 @@ import (
 )
 
 const (
+	// oldestKubernetes matters because it cannot stream a list.
 	oldestKubernetes = "1.30.3"
 	// leastPasses lets the heap reach its steady size.
 	leastPasses = 3
@@ -21,21 +22,9 @@ type footprint struct {
 	passes               samples
 }
 
-func measurePruner(ctx context.Context, b *bench) ([]row, error) { return measurePrunerOn(ctx, b, "") }
-
-// measurePrunerOnOldest matters because that server cannot stream a list.
-func measurePrunerOnOldest(ctx context.Context, b *bench) ([]row, error) {
-	return measurePrunerOn(ctx, b, oldestKubernetes)
-}
-
-func measurePrunerOn(ctx context.Context, b *bench, version string) ([]row, error) {
-	s, err := b.open(ctx, harness.Options{KubernetesVersion: version})
-	if err != nil {
-		return nil, err
-	}
-	defer s.close()
+func measurePruner(ctx context.Context, s *stage) ([]row, error) {
 	const growth = 10
-	few := scaled(b, 500, 20)
+	few := scaled(s.bench, 500, 20)
 	small, err := s.footprintAfterAdding(ctx, few)
 	if err != nil {
 		return nil, err

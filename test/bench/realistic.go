@@ -12,10 +12,7 @@ import (
 	"github.com/yc-node/yc-node/test/fakecloud"
 )
 
-const (
-	imagesOnANode    = 50 // the most that a kubelet reports
-	preemptibleLabel = "yandex.cloud/preemptible"
-)
+const imagesOnANode = 50 // the most that a kubelet reports
 
 func realisticVM(serial int) fakecloud.Spec {
 	return fakecloud.Spec{
@@ -26,14 +23,6 @@ func realisticVM(serial int) fakecloud.Spec {
 			"cost-centre": "infrastructure", "managed-by": "terraform", "instance-group-id": "cl10example0000group", "role": "worker",
 		},
 		ServiceAccount: "aje0example00workers",
-	}
-}
-
-func prunerLabels() map[string]string {
-	return map[string]string{
-		corev1.LabelInstanceTypeStable: fakecloud.DefaultPlatform,
-		corev1.LabelInstanceType:       fakecloud.DefaultPlatform,
-		preemptibleLabel:               "false",
 	}
 }
 

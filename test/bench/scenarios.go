@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 	"unicode"
+
+	"github.com/yc-node/yc-node/test/harness"
 )
 
 // scenarioLimit ends a scenario that waits for what will never happen.
@@ -31,24 +33,25 @@ const (
 type scenario struct {
 	name    string
 	company company
-	measure func(context.Context, *bench) ([]row, error)
+	measure func(context.Context, *stage) ([]row, error)
+	cluster harness.Options
 }
 
 // scenarios are in the order of the table.
 func scenarios() []scenario {
 	return []scenario{
-		{"join", alone, measureJoin},
-		{"start", alone, measureStart},
-		{"address", throughout, measureAddress},
-		{"declared", alone, measureDeclared},
-		{"lifecycle", together, measureLifecycle},
-		{"calls", together, measureCalls},
-		{"faults", together, measureFaults},
-		{"agent", together, measureAgent},
-		{"pruner", last, measurePruner},
-		{"pruner-oldest", last, measurePrunerOnOldest},
-		{"mass", throughout, measureMass},
-		{"watches", alone, measureWatches},
+		{"join", alone, measureJoin, harness.Options{}},
+		{"start", alone, measureStart, harness.Options{}},
+		{"address", throughout, measureAddress, harness.Options{}},
+		{"declared", alone, measureDeclared, harness.Options{}},
+		{"lifecycle", together, measureLifecycle, harness.Options{NotReadyTaint: true}},
+		{"calls", together, measureCalls, harness.Options{}},
+		{"faults", together, measureFaults, harness.Options{}},
+		{"agent", together, measureAgent, harness.Options{Audit: true}},
+		{"pruner", last, measurePruner, harness.Options{}},
+		{"pruner-oldest", last, measurePruner, harness.Options{KubernetesVersion: oldestKubernetes}},
+		{"mass", throughout, measureMass, harness.Options{}},
+		{"watches", alone, measureWatches, harness.Options{Audit: true}},
 	}
 }
 
@@ -98,11 +101,20 @@ func (b *bench) playOne(ctx context.Context, s scenario) result {
 	defer cancel()
 	began := time.Now()
 	fmt.Fprintf(os.Stderr, "%s: started\n", s.name)
-	rows, err := s.measure(ctx, b)
+	rows, err := b.measureOnNewStage(ctx, s)
 	outcome := "done"
 	if err != nil {
 		outcome, err = "ended early", fmt.Errorf("%s: %w", s.name, err)
 	}
 	fmt.Fprintf(os.Stderr, "%s: %s after %s\n", s.name, outcome, time.Since(began).Round(time.Second))
 	return result{rows, err}
+}
+
+func (b *bench) measureOnNewStage(ctx context.Context, s scenario) ([]row, error) {
+	stage, err := b.open(ctx, s.cluster)
+	if err != nil {
+		return nil, err
+	}
+	defer stage.close()
+	return s.measure(ctx, stage)
 }

@@ -10,23 +10,18 @@ import (
 
 // measureStart times what a DaemonSet's pod adds once its image is there. The
 // baseline has no counterpart, since nothing of it starts on a new node.
-func measureStart(ctx context.Context, b *bench) ([]row, error) {
-	s, err := b.open(ctx, harness.Options{})
-	if err != nil {
-		return nil, err
-	}
-	defer s.close()
+func measureStart(ctx context.Context, s *stage) ([]row, error) {
 	o, err := s.observe(ctx)
 	if err != nil {
 		return nil, err
 	}
 	var took samples
-	for _, w := range s.addWorkers(scaled(b, 20, 3)) {
+	for _, w := range s.addWorkers(scaled(s.bench, 20, 3)) {
 		if _, err := s.register(ctx, w); err != nil {
 			return nil, err
 		}
 		began := time.Now()
-		if w.agent, err = s.cluster.StartAgent(ctx, w.vm, harness.Launch{Binary: b.agent}); err != nil {
+		if w.agent, err = s.cluster.StartAgent(ctx, w.vm, harness.Launch{Binary: s.agent}); err != nil {
 			return nil, err
 		}
 		sample, err := o.since(ctx, began, w, isUsable)

@@ -10,8 +10,6 @@ import (
 
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
-
-	"github.com/yc-node/yc-node/test/harness"
 )
 
 const projectedAgents = 5000
@@ -24,13 +22,8 @@ type serverLoad struct {
 
 // measureWatches compares the API server before and after real agents connect,
 // and then breaks all their connections.
-func measureWatches(ctx context.Context, b *bench) ([]row, error) {
-	s, err := b.open(ctx, harness.Options{Audit: true})
-	if err != nil {
-		return nil, err
-	}
-	defer s.close()
-	workers := s.addWorkers(scaled(b, 500, 50))
+func measureWatches(ctx context.Context, s *stage) ([]row, error) {
+	workers := s.addWorkers(scaled(s.bench, 500, 50))
 	if err := s.establish(ctx, workers, noLease); err != nil {
 		return nil, err
 	}

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"maps"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -52,7 +51,7 @@ type trait func(*harness.KubeletOptions)
 func notReady(o *harness.KubeletOptions) { o.NotReady = true }
 func noLease(o *harness.KubeletOptions)  { o.NoLease = true }
 
-func newToThePruner(o *harness.KubeletOptions) { delete(o.Labels, preemptibleLabel) }
+func newToThePruner(o *harness.KubeletOptions) { delete(o.Labels, harness.PreemptibleLabel) }
 
 func heartbeats(period time.Duration) trait {
 	return func(o *harness.KubeletOptions) { o.Silent, o.LeasePeriod = false, period }
@@ -61,9 +60,7 @@ func heartbeats(period time.Duration) trait {
 // establish gives workers the Nodes that they would have after long use.
 func (s *stage) establish(ctx context.Context, workers []*worker, traits ...trait) error {
 	return prepare(ctx, workers, func(ctx context.Context, w *worker) (err error) {
-		options := harness.InitializedOn(w.vm)
-		maps.Copy(options.Labels, prunerLabels())
-		options.Silent = true
+		options := harness.SettledOn(w.vm)
 		options.Customize = func(node *corev1.Node) {
 			describeHost(node)
 			describeUse(node)

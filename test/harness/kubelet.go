@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -65,6 +66,17 @@ func InitializedOn(vm *fakecloud.VM) KubeletOptions {
 			{Type: corev1.NodeHostName, Address: name},
 		},
 	}
+}
+
+// SettledOn is InitializedOn with the pruner's labels too, so that neither program
+// has anything to write. Its kubelet writes its Lease once.
+func SettledOn(vm *fakecloud.VM) KubeletOptions {
+	options, spec := InitializedOn(vm), vm.Spec()
+	options.Silent = true
+	options.Labels[corev1.LabelInstanceTypeStable] = spec.Platform
+	options.Labels[corev1.LabelInstanceType] = spec.Platform
+	options.Labels[PreemptibleLabel] = strconv.FormatBool(spec.Preemptible)
+	return options
 }
 
 // Node is the object that the kubelet would register.

@@ -19,6 +19,7 @@ const (
 	ShutdownTaint      = "node.cloudprovider.kubernetes.io/shutdown"
 	NodeIPAnnotation   = "alpha.kubernetes.io/provided-node-ip"
 	FolderAnnotation   = "yc-node/folder-id"
+	PreemptibleLabel   = "yandex.cloud/preemptible"
 )
 
 // HasTaint reports whether the Node has a taint with this key.

@@ -175,7 +175,7 @@ var _ = Describe("An API server at fault", func() {
 		s.ExpectGone("gone")
 		Expect(hangingAtDeletion.Load()).To(BeEquivalentTo(1))
 		close(released)
-		Eventually(s.Node("new")).Should(HaveLabel(fleet.PreemptibleLabel, "false"))
+		Eventually(s.Node("new")).Should(HaveLabel(harness.PreemptibleLabel, "false"))
 		pruner.expectRecovered("DELETE gone", "PATCH new")
 	})
 })

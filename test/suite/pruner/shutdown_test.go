@@ -91,7 +91,7 @@ var _ = Describe("The instance-type and preemptible labels", func() {
 
 		haveLabels := func(platform, preemptible string) OmegaMatcher {
 			return And(HaveLabel(corev1.LabelInstanceTypeStable, platform), HaveLabel(corev1.LabelInstanceType, platform),
-				HaveLabel(fleet.PreemptibleLabel, preemptible), HaveLabel(corev1.LabelTopologyZone, fakecloud.DefaultZone))
+				HaveLabel(harness.PreemptibleLabel, preemptible), HaveLabel(corev1.LabelTopologyZone, fakecloud.DefaultZone))
 		}
 		Eventually(s.Node("plain")).Should(haveLabels("standard-v3", "false"))
 		Eventually(s.Node("spot")).Should(haveLabels("gpu-standard-v3", "true"))
@@ -100,7 +100,7 @@ var _ = Describe("The instance-type and preemptible labels", func() {
 		Expect(s.NodeWrites()).To(ConsistOf("patch plain", "patch spot"))
 
 		spot.Update(func(vm *fakecloud.Spec) { vm.Platform, vm.Preemptible = "standard-v2", false })
-		s.UpdateNode("plain", func(node *corev1.Node) { delete(node.Labels, fleet.PreemptibleLabel) })
+		s.UpdateNode("plain", func(node *corev1.Node) { delete(node.Labels, harness.PreemptibleLabel) })
 
 		Eventually(s.Node("spot")).Should(haveLabels("standard-v2", "false"))
 		Eventually(s.Node("plain")).Should(haveLabels("standard-v3", "false"))

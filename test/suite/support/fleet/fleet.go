@@ -9,7 +9,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 
 	. "github.com/onsi/ginkgo/v2"
 	corev1 "k8s.io/api/core/v1"
@@ -21,9 +20,6 @@ import (
 
 // OtherFolder is one that the pruner lists only when told to.
 const OtherFolder = "b1g0example0000other"
-
-// PreemptibleLabel is the label that says whether a VM is preemptible.
-const PreemptibleLabel = "yandex.cloud/preemptible"
 
 // Suite is a support.Suite for specs about the pruner.
 type Suite struct{ *support.Suite }
@@ -57,7 +53,7 @@ func Uninitialized(o *harness.KubeletOptions) { o.Untainted = false }
 
 // Unlabeled is a Node that lacks the labels which the pruner adds.
 func Unlabeled(o *harness.KubeletOptions) {
-	for _, key := range []string{corev1.LabelInstanceTypeStable, corev1.LabelInstanceType, PreemptibleLabel} {
+	for _, key := range []string{corev1.LabelInstanceTypeStable, corev1.LabelInstanceType, harness.PreemptibleLabel} {
 		delete(o.Labels, key)
 	}
 }
@@ -82,11 +78,7 @@ func Tainted(taints ...corev1.Taint) Trait {
 
 // NodeOn describes a VM's Node. Its kubelet writes its Lease once; see KeepAlive.
 func NodeOn(vm *fakecloud.VM, traits ...Trait) harness.KubeletOptions {
-	options, spec := harness.InitializedOn(vm), vm.Spec()
-	options.Silent = true
-	options.Labels[corev1.LabelInstanceTypeStable] = spec.Platform
-	options.Labels[corev1.LabelInstanceType] = spec.Platform
-	options.Labels[PreemptibleLabel] = strconv.FormatBool(spec.Preemptible)
+	options := harness.SettledOn(vm)
 	for _, trait := range traits {
 		trait(&options)
 	}
