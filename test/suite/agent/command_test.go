@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"regexp"
 	"strings"
 	"syscall"
 
@@ -30,13 +29,7 @@ var _ = Describe("The command line", func() {
 		Expect(agent.ExitCode()).To(BeZero())
 		help := agent.Stdout()
 		Expect(help).To(And(ContainSubstring("doctor"), ContainSubstring("plan"), ContainSubstring("127.0.0.1:9791")))
-		flags := regexp.MustCompile(`(?m)^ {6}--([a-z-]+)`).FindAllStringSubmatch(help, -1)
-		Expect(len(flags)).To(BeNumerically(">=", 16))
-		for _, flag := range flags {
-			if flag[1] != "version" {
-				Expect(help).To(ContainSubstring("$YC_NODE_" + strings.ToUpper(strings.ReplaceAll(flag[1], "-", "_"))))
-			}
-		}
+		ExpectFlagsWithTwins(help, 16)
 	})
 
 	DescribeTable("stops at a bad setting, names the flag, and asks nothing of anyone",

@@ -16,7 +16,7 @@ var _ = Describe("A kubeconfig that is replaced", func() {
 	It("rescues an agent whose credential had no rights, with no restart", func() {
 		register()
 		vm := workerVM()
-		agent := suite.LaunchAgent(vm, harness.Launch{Kubeconfig: Must(suite.Cluster.Kubeconfig(Must(suite.Cluster.User("nobody"))))})
+		agent := suite.LaunchAgent(vm, harness.Launch{Kubeconfig: suite.KubeconfigWithoutRights()})
 		Eventually(agent.Logs).Should(ContainSubstring("forbidden"))
 		Expect(agent.Healthy()).To(Succeed())
 		Expect(agent.Ready()).NotTo(Succeed())

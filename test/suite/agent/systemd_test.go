@@ -1,11 +1,6 @@
 package agent_test
 
 import (
-	"context"
-	"net"
-	"path/filepath"
-	"strings"
-
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/gbytes"
@@ -17,26 +12,12 @@ import (
 
 var _ = Describe("Under systemd, the agent", func() {
 	var (
-		// notices has one line for each datagram, with a semicolon between its assignments.
 		notices *gbytes.Buffer
 		launch  harness.Launch
 	)
-	BeforeEach(func(ctx context.Context) {
-		path := filepath.Join(Must(suite.Cluster.TempDir()), "notify")
-		socket := Must(new(net.ListenConfig).ListenPacket(ctx, "unixgram", path))
-		DeferCleanup(socket.Close)
-		heard := gbytes.NewBuffer()
-		go func() {
-			datagram := make([]byte, 4096)
-			for {
-				n, _, err := socket.ReadFrom(datagram)
-				if err != nil {
-					return
-				}
-				_, _ = heard.Write([]byte(strings.ReplaceAll(string(datagram[:n]), "\n", ";") + "\n"))
-			}
-		}()
-		notices, launch = heard, harness.Launch{Env: []string{"NOTIFY_SOCKET=" + path, "WATCHDOG_USEC=300000"}}
+	BeforeEach(func() {
+		socket, heard := suite.ListenAsSystemd()
+		notices, launch = heard, harness.Launch{Env: []string{socket, "WATCHDOG_USEC=300000"}}
 	})
 
 	It("is ready before its Node exists, and says how things stand until it stops", func() {

@@ -105,7 +105,7 @@ var _ = Describe("yc-node-agent doctor", func() {
 			launch.Kubeconfig = Must(suite.Cluster.Kubeconfig(harness.Identity{Token: "expired"}))
 		}),
 		Entry("a credential without rights", "rights", "patch nodes/status", "RBAC", func(launch *harness.Launch) {
-			launch.Kubeconfig = Must(suite.Cluster.Kubeconfig(Must(suite.Cluster.User("nobody"))))
+			launch.Kubeconfig = suite.KubeconfigWithoutRights()
 		}),
 		Entry("no Node", "node", worker, "--node-name", func(*harness.Launch) {}),
 		Entry("a kubelet without the flag", "cloud-provider", "providerID", "--cloud-provider=external", func(*harness.Launch) {

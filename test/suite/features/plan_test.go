@@ -15,13 +15,8 @@ import (
 // explain runs doctor or plan to its end, and checks that it changed nothing.
 func explain(command string, launch harness.Launch) *harness.Program {
 	GinkgoHelper()
-	Expect(suite.Cluster.ForgetRequests()).To(Succeed())
 	launch.Command = command
-	program := Finished(suite.LaunchAgent(vm, launch))
-	// An access review is a question, though its verb is create.
-	Expect(suite.Requests(harness.RequestFilter{WritesOnly: true})()).
-		NotTo(ContainElement(HaveField("Resource", Not(Equal("selfsubjectaccessreviews")))))
-	return program
+	return suite.RunReadOnly(func() *harness.Program { return suite.LaunchAgent(vm, launch) })
 }
 
 // explainInJSON returns what explain printed, and its exit status.

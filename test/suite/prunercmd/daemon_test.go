@@ -1,19 +1,14 @@
 package prunercmd_test
 
 import (
-	"context"
-	"fmt"
-	"net"
-	"os"
 	"strings"
-	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/gbytes"
 
 	"github.com/yc-node/yc-node/test/fakecloud"
 	"github.com/yc-node/yc-node/test/harness"
-	. "github.com/yc-node/yc-node/test/suite/support"
 	"github.com/yc-node/yc-node/test/suite/support/fleet"
 )
 
@@ -72,24 +67,15 @@ var _ = Describe("The daemon", func() {
 		Expect(proxy.Requests(harness.ProxyRequest.IsNodeWrite)).To(HaveLen(1))
 	})
 
-	It("tells systemd that it is ready, what it does, that it lives and that it stops", func(ctx context.Context) {
-		// Abstract, since a socket's path must be shorter than a temporary folder's may be.
-		address := fmt.Sprintf("@yc-node-pruner-notify-%d", os.Getpid())
-		socket := Must(new(net.ListenConfig).ListenPacket(ctx, "unixgram", address))
-		DeferCleanup(socket.Close)
-		next := func() (string, error) {
-			message := make([]byte, 4096)
-			Expect(socket.SetReadDeadline(time.Now().Add(time.Second))).To(Succeed())
-			length, _, err := socket.ReadFrom(message)
-			return string(message[:length]), err
-		}
-		pruner := s.Launch(withEnv("NOTIFY_SOCKET="+address, "WATCHDOG_USEC=1500000"))
+	It("tells systemd that it is ready, what it does, that it lives and that it stops", func() {
+		socket, notices := s.ListenAsSystemd()
+		pruner := s.Launch(withEnv(socket, "WATCHDOG_USEC=1500000"))
 
-		Eventually(next).Should(fleet.Say("READY=1", "STATUS=leading"))
-		Eventually(next).Should(Equal("WATCHDOG=1"))
-		Eventually(next).Should(Equal("WATCHDOG=1"))
+		Eventually(notices).Should(gbytes.Say(`READY=1;STATUS=leading`))
+		Eventually(notices).Should(gbytes.Say(`(?m)^WATCHDOG=1\n`))
+		Eventually(notices).Should(gbytes.Say(`(?m)^WATCHDOG=1\n`))
 		Expect(pruner.Stop()).To(Succeed())
-		Eventually(next).Should(Equal("STOPPING=1"))
+		Eventually(notices).Should(gbytes.Say(`(?m)^STOPPING=1\n`))
 	})
 
 	DescribeTable("exits cleanly on SIGTERM, with no Warning,",

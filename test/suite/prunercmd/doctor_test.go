@@ -97,7 +97,7 @@ spec: {holderIdentity: control-1, leaseDurationSeconds: 3600, renewTime: %q}`, t
 			return withArgs("--folder-id=" + fleet.OtherFolder)
 		}, "listing", "--folder-id"),
 		Entry("for missing rights in the cluster", func() harness.Launch {
-			return harness.Launch{Kubeconfig: kubeconfigWithoutRights()}
+			return harness.Launch{Kubeconfig: s.KubeconfigWithoutRights()}
 		}, "rights", "delete nodes", "get leases in kube-node-lease", "RBAC"),
 		Entry("for an API server that is not there", func() harness.Launch {
 			proxy := s.Proxy()

@@ -8,18 +8,13 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/yc-node/yc-node/test/harness"
-	. "github.com/yc-node/yc-node/test/suite/support"
 )
 
 // explain runs plan or doctor to its end, and checks that it wrote nothing.
 func explain(command string, launch harness.Launch) *harness.Program {
 	GinkgoHelper()
 	launch.Command = command
-	Expect(s.Cluster.ForgetRequests()).To(Succeed())
-	pruner := Finished(s.LaunchPruner(launch))
-	// An access review is a question, though it is sent as a write.
-	Expect(s.Requests(harness.RequestFilter{WritesOnly: true})()).NotTo(ContainElement(HaveField("Resource", Not(Equal("selfsubjectaccessreviews")))))
-	return pruner
+	return s.RunReadOnly(func() *harness.Program { return s.LaunchPruner(launch) })
 }
 
 func withArgs(args ...string) harness.Launch { return harness.Launch{Args: args} }
@@ -32,9 +27,4 @@ func decode[T any](pruner *harness.Program) (result T) {
 	Expect(decoder.Decode(&result)).To(Succeed(), pruner.Logs())
 	Expect(decoder.More()).To(BeFalse())
 	return result
-}
-
-// kubeconfigWithoutRights is that of a user whom the API server knows and allows nothing.
-func kubeconfigWithoutRights() string {
-	return Must(s.Cluster.Kubeconfig(Must(s.Cluster.User("nobody"))))
 }

@@ -2,7 +2,6 @@ package prunercmd_test
 
 import (
 	"context"
-	"regexp"
 	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -28,13 +27,7 @@ var _ = Describe("The command line", func() {
 		help := pruner.Stdout()
 		Expect(help).To(fleet.Say("plan", "doctor", "INTERVAL (default 10s)", "GRACE_PERIOD (default 30s)", "MIN_NODE_AGE (default 2m0s)", ":9792",
 			"YANDEX_CLOUD_ACCESS_TOKEN", "YANDEX_CLOUD_FOLDER_ID", "compute.auditor"))
-		flags := regexp.MustCompile(`(?m)^ {6}--([a-z-]+)`).FindAllStringSubmatch(help, -1)
-		Expect(len(flags)).To(BeNumerically(">", 15))
-		for _, flag := range flags {
-			if flag[1] != "version" {
-				Expect(help).To(ContainSubstring("$YC_NODE_" + strings.ToUpper(strings.ReplaceAll(flag[1], "-", "_"))))
-			}
-		}
+		ExpectFlagsWithTwins(help, 16)
 	})
 
 	It("refuses each bad setting at once, by name", func() {

@@ -141,7 +141,7 @@ var _ = Describe("plan", func() {
 	})
 
 	It("exits 1 when it may not list Nodes", func() {
-		pruner := explain("plan", harness.Launch{Kubeconfig: kubeconfigWithoutRights()})
+		pruner := explain("plan", harness.Launch{Kubeconfig: s.KubeconfigWithoutRights()})
 
 		Expect(pruner.ExitCode()).To(Equal(1))
 		Expect(pruner.Logs()).To(fleet.Say("listing Nodes", "forbidden"))

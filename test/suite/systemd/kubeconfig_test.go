@@ -95,7 +95,7 @@ var _ = Describe("yc-node-kubeconfig", Ordered, ContinueOnFailure, func() {
 	})
 
 	It("tells a user without the rights whose kubeconfig to use", func() {
-		visitor := support.Must(suite.Cluster.Kubeconfig(support.Must(suite.Cluster.User("visitor"))))
+		visitor := suite.KubeconfigWithoutRights()
 		Expect(complaint(m.kubeconfigCommand("pruner", "--output", file, "--kubeconfig", visitor))).To(ContainSubstring("cluster administrator"))
 	})
 

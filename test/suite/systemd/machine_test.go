@@ -1,8 +1,6 @@
 package systemd_test
 
 import (
-	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -112,13 +110,13 @@ func (m machine) startPruner(host *fakecloud.VM) service {
 // addresses of the fake cloud and of the listener.
 func (m machine) launch(program string) (harness.Launch, *gbytes.Buffer) {
 	GinkgoHelper()
-	socket, notifications := listenForNotifications()
+	socket, notifications := suite.ListenAsSystemd()
 	execStart := m.setting(program, "ExecStart")
 	launch := harness.Launch{
 		Wrapper: []string{"env", "--chdir=/"},
 		Binary:  m.path(execStart[0]),
 		Args:    execStart[1:],
-		Env:     []string{"NOTIFY_SOCKET=" + socket, "WATCHDOG_USEC=1000000"},
+		Env:     []string{socket, "WATCHDOG_USEC=1000000"},
 		Unset:   []string{"KUBECONFIG", "NODE_NAME", "YANDEX_CLOUD_FOLDER_ID"},
 	}
 	for _, file := range m.setting(program, "EnvironmentFile") {
@@ -129,20 +127,6 @@ func (m machine) launch(program string) (harness.Launch, *gbytes.Buffer) {
 		}
 	}
 	return launch, notifications
-}
-
-func listenForNotifications() (socket string, notifications *gbytes.Buffer) {
-	GinkgoHelper()
-	socket, notifications = filepath.Join(GinkgoT().TempDir(), "notify"), gbytes.NewBuffer()
-	conn := support.Must(net.ListenUnixgram("unixgram", &net.UnixAddr{Name: socket}))
-	DeferCleanup(conn.Close)
-	go func() {
-		message := make([]byte, 4096)
-		for n, err := conn.Read(message); err == nil; n, err = conn.Read(message) {
-			fmt.Fprintf(notifications, "%s\n", message[:n])
-		}
-	}()
-	return socket, notifications
 }
 
 func (s service) told() string { return string(s.notifications.Contents()) }

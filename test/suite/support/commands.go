@@ -1,0 +1,40 @@
+package support
+
+import (
+	"regexp"
+	"strings"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	"github.com/yc-node/yc-node/test/harness"
+)
+
+// RunReadOnly runs a command such as plan to its end, and checks that it wrote nothing.
+func (s *Suite) RunReadOnly(launch func() *harness.Program) *harness.Program {
+	GinkgoHelper()
+	Expect(s.Cluster.ForgetRequests()).To(Succeed())
+	program := Finished(launch())
+	// An access review is a question, though its verb is create.
+	Expect(s.Requests(harness.RequestFilter{WritesOnly: true})()).
+		NotTo(ContainElement(HaveField("Resource", Not(Equal("selfsubjectaccessreviews")))))
+	return program
+}
+
+// ExpectFlagsWithTwins checks that help has so many flags, and each one's variable.
+func ExpectFlagsWithTwins(help string, atLeast int) {
+	GinkgoHelper()
+	flags := regexp.MustCompile(`(?m)^ {6}--([a-z-]+)`).FindAllStringSubmatch(help, -1)
+	Expect(len(flags)).To(BeNumerically(">=", atLeast))
+	for _, flag := range flags {
+		if flag[1] != "version" {
+			Expect(help).To(ContainSubstring("$YC_NODE_" + strings.ToUpper(strings.ReplaceAll(flag[1], "-", "_"))))
+		}
+	}
+}
+
+// KubeconfigWithoutRights is that of a user whom the API server knows and allows nothing.
+func (s *Suite) KubeconfigWithoutRights() string {
+	GinkgoHelper()
+	return Must(s.Cluster.Kubeconfig(Must(s.Cluster.User("nobody"))))
+}
