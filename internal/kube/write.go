@@ -142,7 +142,18 @@ func (c *Client) count(err error) error {
 }
 
 // IsStale reports whether a write failed because its Node has changed or gone.
-func IsStale(err error) bool { return apierrors.IsConflict(err) || apierrors.IsNotFound(err) }
+func IsStale(err error) bool { return apierrors.IsConflict(err) || IsGone(err) }
+
+// IsGone reports whether the API server itself said that an object does not
+// exist. Its answer names the object. A proxy's 404 does not, and proves nothing.
+func IsGone(err error) bool {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	if !ok || !apierrors.IsNotFound(err) || apierrors.IsUnexpectedServerError(err) {
+		return false
+	}
+	details := status.Status().Details
+	return details != nil && details.Kind != "" && details.Name != ""
+}
 
 // WasTurnedDown reports whether a write is known not to have been made.
 func WasTurnedDown(err error) bool {
