@@ -25,26 +25,6 @@ const (
 	listingTimeout = time.Minute
 )
 
-// Status is a VM's status, as the Compute API spells it.
-type Status string
-
-// The statuses that yc-node acts on.
-const (
-	Running  Status = "RUNNING"
-	Stopping Status = "STOPPING"
-	Stopped  Status = "STOPPED"
-	Crashed  Status = "CRASHED"
-	Deleting Status = "DELETING"
-)
-
-// VM is what yc-node needs to know of an instance.
-type VM struct {
-	ID, Name, FolderID string
-	Status             Status
-	Platform           string
-	Preemptible        bool
-}
-
 // Options configure a Client.
 type Options struct {
 	// Endpoint is where services are discovered; empty for the SDK's default.
@@ -168,16 +148,5 @@ func (c *Client) call(ctx context.Context, method string, invoke func(context.Co
 			return code, explain(err, from, token)
 		}
 		c.tokens.drop(token)
-	}
-}
-
-func vmOf(instance *computepb.Instance) VM {
-	return VM{
-		ID:          instance.GetId(),
-		Name:        instance.GetName(),
-		FolderID:    instance.GetFolderId(),
-		Status:      Status(instance.GetStatus().String()),
-		Platform:    instance.GetPlatformId(),
-		Preemptible: instance.GetSchedulingPolicy().GetPreemptible(),
 	}
 }
