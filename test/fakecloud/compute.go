@@ -167,11 +167,16 @@ func (c *Cloud) get(account, id string) (Spec, error) {
 	return spec, nil
 }
 
-func (s Spec) hostname() string {
-	if s.Name == "" {
+// FQDN is the VM's hostname with its domain.
+func (s Spec) FQDN() string {
+	hostname := cmp.Or(s.Hostname, s.Name)
+	switch {
+	case hostname == "":
 		return s.ID + ".auto.internal"
+	case strings.Contains(hostname, "."):
+		return hostname
 	}
-	return s.Name + "." + s.Region() + ".internal"
+	return hostname + "." + s.Region() + ".internal"
 }
 
 // Region is the zone without its last part.
@@ -187,7 +192,7 @@ func (s Spec) instance() *computepb.Instance {
 		PlatformId:       s.Platform,
 		Status:           s.Status,
 		Labels:           s.Labels,
-		Fqdn:             s.hostname(),
+		Fqdn:             s.FQDN(),
 		ServiceAccountId: s.ServiceAccount,
 		Resources:        &computepb.Resources{Cores: 2, CoreFraction: 100, Memory: 4 << 30},
 		SchedulingPolicy: &computepb.SchedulingPolicy{Preemptible: s.Preemptible},
@@ -209,10 +214,14 @@ func (s Spec) instance() *computepb.Instance {
 		if nic.PublicIP != "" {
 			address.OneToOneNat = &computepb.OneToOneNat{Address: nic.PublicIP, IpVersion: computepb.IpVersion_IPV4}
 		}
-		instance.NetworkInterfaces = append(instance.NetworkInterfaces, &computepb.NetworkInterface{
+		shown := &computepb.NetworkInterface{
 			Index: strconv.Itoa(i), MacAddress: nic.MAC, SubnetId: nic.Subnet, PrimaryV4Address: address,
 			SecurityGroupIds: []string{"enp0example0000group"},
-		})
+		}
+		if nic.IPv6 != "" {
+			shown.PrimaryV6Address = &computepb.PrimaryAddress{Address: nic.IPv6}
+		}
+		instance.NetworkInterfaces = append(instance.NetworkInterfaces, shown)
 	}
 	return instance
 }

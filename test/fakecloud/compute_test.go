@@ -187,6 +187,23 @@ func TestAVMsLife(t *testing.T) {
 	g.Expect(sdk.listing()).To(Equal("PermissionDenied"))
 }
 
+func TestAVMsFQDNAndAddresses(t *testing.T) {
+	g, cloud := start(t)
+	sdk := connectDefault(t, cloud)
+	get := func(spec fakecloud.Spec) *computepb.Instance {
+		return must(sdk.Get(t.Context(), &computepb.GetInstanceRequest{InstanceId: cloud.AddVM(spec).ID()}))
+	}
+	g.Expect(get(fakecloud.Spec{ID: "id"}).GetFqdn()).To(Equal("id.auto.internal"))
+	g.Expect(get(fakecloud.Spec{Name: "a"}).GetFqdn()).To(Equal("a.ru-central1.internal"))
+	g.Expect(get(fakecloud.Spec{Name: "b", Hostname: "host"}).GetFqdn()).To(Equal("host.ru-central1.internal"))
+	g.Expect(get(fakecloud.Spec{Name: "c", Hostname: "host.example.com"}).GetFqdn()).To(Equal("host.example.com"))
+
+	nic := get(fakecloud.Spec{NICs: []fakecloud.NIC{{IP: "10.0.0.7", PublicIP: "203.0.113.7", IPv6: "2001:db8::7"}}}).GetNetworkInterfaces()[0]
+	g.Expect(nic.GetPrimaryV4Address().GetAddress()).To(Equal("10.0.0.7"))
+	g.Expect(nic.GetPrimaryV4Address().GetOneToOneNat().GetAddress()).To(Equal("203.0.113.7"))
+	g.Expect(nic.GetPrimaryV6Address().GetAddress()).To(Equal("2001:db8::7"))
+}
+
 func TestHooks(t *testing.T) {
 	g, cloud := start(t, "a", "b", "c")
 	cloud.SetHooks(fakecloud.Hooks{Before: func(_ context.Context, call fakecloud.Call) error {

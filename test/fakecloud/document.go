@@ -2,6 +2,7 @@ package fakecloud
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -11,20 +12,23 @@ import (
 
 const cloudID = "b1g0example0000cloud"
 
-// An entry is a node of the metadata tree: a text, an object, a userKeys or a list.
+// An entry is a node of the metadata tree: a text, a number, an object, a userKeys or a list.
 type entry interface {
-	// children are keyed as in URL paths. A text has none.
+	// children are keyed as in URL paths. A text or a number has none.
 	children() map[string]entry
 }
 
 type (
 	text     string
+	number   int
 	object   map[string]entry  // camel case in JSON, hyphenated in paths
 	userKeys map[string]string // spelled alike in both
 	list     []entry
 )
 
 func (text) children() map[string]entry { return nil }
+
+func (number) children() map[string]entry { return nil }
 
 func (o object) children() map[string]entry {
 	children := map[string]entry{}
@@ -65,7 +69,7 @@ func (s Spec) document(omit []string) object {
 	}
 	nics := list{}
 	for _, nic := range s.NICs {
-		shown := object{"ip": text(nic.IP), "mac": text(nic.MAC), "network": text(nic.Subnet)}
+		shown := object{"ip": text(nic.IP), "mac": text(nic.MAC), "network": text(nic.Subnet), "forwardedIps": list{}, "targetInstanceIps": list{}}
 		switch {
 		case nic.PublicIP != "", s.NoPublicIP == ExternalIPEmpty:
 			shown["accessConfigs"] = list{object{"externalIp": text(nic.PublicIP), "type": text("ONE_TO_ONE_NAT")}}
@@ -75,22 +79,38 @@ func (s Spec) document(omit []string) object {
 		nics = append(nics, without(shown))
 	}
 	return without(object{
-		"id":       text(s.ID),
-		"name":     text(s.Name),
-		"hostname": text(s.hostname()),
-		// Not the folder, which a client must take from vendor.
-		"zone":              text("projects/" + cloudID + "/zones/" + s.Zone),
+		"id":                text(s.ID),
+		"name":              text(s.Name),
+		"hostname":          text(s.FQDN()),
+		"description":       text(""),
+		"zone":              text("projects/" + s.Folder + "/zones/" + s.Zone),
 		"maintenanceEvent":  text(s.Maintenance),
 		"attributes":        userKeys(s.Attributes),
 		"networkInterfaces": nics,
-		"disks":             list{object{"deviceName": text("boot"), "mode": text("READ_WRITE")}},
+		"disks":             list{object{"deviceName": text("boot"), "index": number(0), "mode": text("READ_WRITE"), "type": text("PERSISTENT")}},
+		"serviceAccounts":   object{},
+		"tags":              list{},
+		"virtualClock":      object{"driftToken": number(0)},
 		"vendor": without(object{
 			"cloudId":     text(cloudID),
 			"folderId":    text(s.Folder),
 			"environment": text(s.Region()),
 			"labels":      userKeys(s.Labels),
+			"identity":    s.identity(),
 		}),
 	})
+}
+
+// identity is the VM's signed document. The signatures prove who the VM is, so
+// they count as secrets.
+func (s Spec) identity() object {
+	signature := text("-----BEGIN PKCS7-----\n" + secretMarker + "\n-----END PKCS7-----\n")
+	return object{
+		"document": text(fmt.Sprintf(`{"instanceId":%q,"productCodes":null,"version":"2023-03-01"}`, s.ID)),
+		"base64":   text(secretMarker),
+		"dsa":      signature,
+		"rsa":      signature,
+	}
 }
 
 // render returns the reply for a path below root: a value, a folder's listing,
@@ -102,8 +122,8 @@ func render(root entry, path string, recursive bool) (body []byte, found bool) {
 			return nil, false
 		}
 	}
-	if value, isText := at.(text); isText {
-		return []byte(value), true
+	if at.children() == nil {
+		return fmt.Append(nil, at), true
 	}
 	if recursive {
 		body, err := json.Marshal(at)

@@ -2,8 +2,10 @@ package fakecloud_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"testing"
 	"time"
 
@@ -59,13 +61,13 @@ func TestMetadataPaths(t *testing.T) {
 	for path, want := range map[string]string{
 		"id":                    "id",
 		"hostname":              "id.auto.internal",
-		"zone":                  "projects/b1g0example0000cloud/zones/kz1-a",
+		"zone":                  "projects/b1g0example000folder/zones/kz1-a",
 		"vendor/folder-id":      fakecloud.DefaultFolder,
 		"attributes/myKey":      "mine",
-		"network-interfaces/0/": "access-configs/\nip\nmac\nnetwork\n",
+		"network-interfaces/0/": "access-configs/\nforwarded-ips/\nip\nmac\nnetwork\ntarget-instance-ips/\n",
 		"network-interfaces/0/access-configs/0/external-ip": "203.0.113.7",
 		"network-interfaces/?recursive=true": `[{"accessConfigs":[{"externalIp":"203.0.113.7","type":"ONE_TO_ONE_NAT"}],` +
-			`"ip":"10.0.0.7","mac":"d0:0d:00:00:00:07","network":"subnet"}]`,
+			`"forwardedIps":[],"ip":"10.0.0.7","mac":"d0:0d:00:00:00:07","network":"subnet","targetInstanceIps":[]}]`,
 	} {
 		g.Expect(read(t, vm, path).Body).To(Equal(want), path)
 	}
@@ -73,6 +75,34 @@ func TestMetadataPaths(t *testing.T) {
 	g.Expect(readWithFlavor(t, vm, "id", "").Status).To(Equal(http.StatusForbidden))
 	g.Expect(cloud.HasSecret(read(t, vm, "?recursive=true").Body)).To(BeTrue())
 	g.Expect(vm.MetadataCalls()).To(Equal(11))
+}
+
+// shape lists the path and type of everything in a JSON value, but the user's own keys.
+func shape(path string, value any) []string {
+	found := []string{fmt.Sprintf("%s %T", path, value)}
+	switch value := value.(type) {
+	case []any:
+		for _, child := range value {
+			found = append(found, shape(path+"[]", child)...)
+		}
+	case map[string]any:
+		for key, child := range value {
+			if path != ".attributes" {
+				found = append(found, shape(path+"."+key, child)...)
+			}
+		}
+	}
+	return found
+}
+
+func TestMetadataHasTheShapeOfARealReply(t *testing.T) {
+	g, cloud := start(t)
+	vm := cloud.AddVM(fakecloud.Spec{NICs: []fakecloud.NIC{{PublicIP: "203.0.113.7", IPv6: "2001:db8::7"}}})
+	var published, served any
+	g.Expect(json.Unmarshal(must(os.ReadFile("../../pkg/metadata/testdata/reply.json")), &published)).To(Succeed())
+	g.Expect(json.Unmarshal([]byte(read(t, vm, "?recursive=true").Body), &served)).To(Succeed())
+
+	g.Expect(shape("", served)).To(ConsistOf(shape("", published)))
 }
 
 func TestNICWithoutPublicIP(t *testing.T) {

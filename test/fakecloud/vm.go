@@ -55,12 +55,14 @@ type NIC struct {
 	MAC      string
 	IP       string
 	PublicIP string
+	IPv6     string // the Compute API shows it, and metadata does not
 }
 
 // Spec describes a VM. Every field may be left empty.
 type Spec struct {
 	ID             string // never changes
 	Name           string
+	Hostname       string // the name by default; with a dot, the whole FQDN
 	Folder         string
 	Zone           string
 	Platform       string
