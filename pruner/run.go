@@ -37,7 +37,8 @@ func run(ctx context.Context, d daemon.Daemon, pruner explain.Pruner, dryRun boo
 	var watching sync.WaitGroup
 	defer watching.Wait()
 	defer stop()
-	watching.Go(func() { view.Watch(ctx) })
+	watching.Go(func() { view.Watch(ctx, d.Log) })
+	watching.Go(func() { d.WatchCertificate(ctx) })
 
 	folders := awaitFolders(ctx, d, pruner)
 	if folders == nil {
@@ -62,14 +63,14 @@ func run(ctx context.Context, d daemon.Daemon, pruner explain.Pruner, dryRun boo
 			d.Health.Beat()
 			if leading() {
 				metrics.Show(state)
-				d.Reporter.Standing(state.Warnings)
+				d.Reporter.Standing("loop", state.Warnings)
 			}
 		})
 		d.Log.Info("no longer leading")
 		d.Health.Set(true, "standing by")
 		d.Health.Rest()
 		metrics.StandBy()
-		d.Reporter.Standing(nil)
+		d.Reporter.Standing("loop", nil)
 	}
 	always := func() bool { return true }
 	switch {

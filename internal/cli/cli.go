@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"os/signal"
 	"syscall"
@@ -30,6 +31,8 @@ type Command interface {
 	Bind(flags FlagSet)
 	// Prepare checks the flags. It is called before any of the rest.
 	Prepare() error
+	// Logger logs as the flags ask.
+	Logger() *slog.Logger
 
 	Run(ctx context.Context) error
 	Plan(ctx context.Context) (Explanation, error)
@@ -72,7 +75,9 @@ func (p Program) root(command Command) *cobra.Command {
 			} else if c.Name() == "help" {
 				return nil
 			}
-			return errors.Join(FlagSet{c.Flags()}.fromEnvironment(), command.Prepare())
+			environmentErr := FlagSet{c.Flags()}.fromEnvironment()
+			warnOfUnknownVariables(c.Root(), command.Logger())
+			return errors.Join(environmentErr, command.Prepare())
 		},
 		SilenceUsage: true, SilenceErrors: true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},

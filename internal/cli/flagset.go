@@ -40,7 +40,7 @@ func (f FlagSet) Also(name, variable string) {
 
 func (f FlagSet) addTwins() {
 	f.VisitAll(func(flag *pflag.Flag) {
-		twin := "YC_NODE_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+		twin := variablePrefix + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
 		names := append([]string{twin}, flag.Annotations[variables]...)
 		flag.Annotations = map[string][]string{variables: names}
 		flag.Usage += "\n$" + strings.Join(names, ", $")

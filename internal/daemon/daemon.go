@@ -54,6 +54,7 @@ func Run(ctx context.Context, program cli.Program, flags cli.Flags, reasons reas
 	if d.Client, err = kube.Connect(flags.Cluster(program), d.Metrics); err != nil {
 		return err
 	}
+	d.Metrics.MustRegister(newCertificateCollector(d.Client))
 	group, ctx := errgroup.WithContext(ctx)
 	if flags.ListenAddress != "" {
 		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", flags.ListenAddress)
@@ -63,7 +64,7 @@ func Run(ctx context.Context, program cli.Program, flags cli.Flags, reasons reas
 		group.Go(func() error { return serve(ctx, listener, d.Health.Handler(registry)) })
 	}
 
-	events := report.NewEvents(d.Client, program.Name, d.Log)
+	events := report.NewEvents(d.Client, program.Name, reasons, d.Log)
 	publish := events.Publish
 	if flags.DryRun {
 		publish = nil
@@ -73,12 +74,7 @@ func Run(ctx context.Context, program cli.Program, flags cli.Flags, reasons reas
 	working, finished := context.WithCancel(context.WithoutCancel(ctx))
 	group.Go(func() error { events.Run(working); return nil })
 	group.Go(func() error { d.Health.NotifySystemd(ctx, d.Log); return nil })
-	group.Go(func() error {
-		if err := d.Client.FollowKubeconfig(ctx, d.Log); err != nil {
-			d.Log.Warn("a replaced kubeconfig will need a restart", "error", err)
-		}
-		return nil
-	})
+	group.Go(func() error { d.Client.FollowKubeconfig(ctx, d.Log); return nil })
 	group.Go(func() error {
 		defer finished()
 		d.Log.Info("starting", "version", program.Version, "apiServer", d.Client.Server(), "dryRun", flags.DryRun)

@@ -10,6 +10,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -101,6 +102,7 @@ func (r *Report) Cluster(ctx context.Context, target kube.Target, rights []kube.
 	if err != nil {
 		return unusable(err, "Pass a valid kubeconfig with --kubeconfig.")
 	}
+	r.certificate(client)
 	var lacking []string
 	for _, right := range rights {
 		allowed, err := client.Allowed(ctx, right)
@@ -122,6 +124,23 @@ func (r *Report) Cluster(ctx context.Context, target kube.Target, rights []kube.
 		r.Pass("rights", fmt.Sprintf("has all %d that it needs", len(rights)))
 	}
 	return client
+}
+
+// certificate adds a check only where the credential is a client certificate.
+func (r *Report) certificate(client *kube.Client) {
+	expiry, ok := client.CertificateExpiry()
+	if !ok {
+		return
+	}
+	detail := "the client certificate is valid until " + expiry.UTC().Format(time.RFC3339)
+	switch warning := client.CertificateWarning(); {
+	case time.Now().After(expiry):
+		r.Fail("certificate", "the client certificate has expired", warning)
+	case warning != "":
+		r.Warn("certificate", detail, warning)
+	default:
+		r.Pass("certificate", detail)
+	}
 }
 
 func describe(right kube.Right) string {

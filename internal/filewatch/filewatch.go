@@ -3,7 +3,7 @@ package filewatch
 
 import (
 	"context"
-	"fmt"
+	"log/slog"
 	"path/filepath"
 	"time"
 
@@ -11,57 +11,89 @@ import (
 )
 
 const (
-	// settle lets a writer that truncates first finish before we read.
-	settle = 200 * time.Millisecond
-	// longestSettle keeps a busy directory from putting the read off for ever.
-	longestSettle = time.Second
+	// quietTime lets a writer that truncates first finish before we read.
+	quietTime = 200 * time.Millisecond
+	// longestDelay keeps a busy directory from putting the read off for ever.
+	longestDelay = time.Second
 	// recheck covers what no event shows, such as a change further up the path.
-	recheck        = time.Minute
-	recheckMissing = 500 * time.Millisecond
+	recheck = time.Minute
+	// poll is the time between checks while some directory cannot be watched.
+	poll = 500 * time.Millisecond
 )
 
 // Follow calls check once its watch is in place, and whenever one of the files
 // may have changed, until ctx ends. It watches directories, so it sees an
 // editor's rename and a ConfigMap's symlink swap as well as a write.
-func Follow(ctx context.Context, paths []string, check func()) error {
-	watcher, err := fsnotify.NewWatcher()
-	if err != nil {
-		return fmt.Errorf("watching %v: %w; raise the sysctl fs.inotify.max_user_instances", paths, err)
+func Follow(ctx context.Context, log *slog.Logger, paths []string, check func()) {
+	watcher := pollUntilWatching(ctx, log.With("paths", paths), fsnotify.NewWatcher, check)
+	if watcher == nil {
+		return
 	}
 	defer func() { _ = watcher.Close() }()
+	checkOnEvents(ctx, watcher.Events, watcher.Errors, func() bool { return watchAll(watcher, paths) }, check)
+}
 
+// pollUntilWatching stands in for a watcher while other programs hold all of the
+// host's inotify instances. It returns nil if ctx ends first.
+func pollUntilWatching(ctx context.Context, log *slog.Logger, open func() (*fsnotify.Watcher, error), check func()) *fsnotify.Watcher {
+	watcher, err := open()
+	if err != nil {
+		log.Warn("polling files until they can be watched; raise the sysctl fs.inotify.max_user_instances", "error", err)
+	}
+	for err != nil {
+		check()
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(poll):
+		}
+		watcher, err = open()
+	}
+	return watcher
+}
+
+// checkOnEvents calls check once a burst of events is over. Before each check it
+// calls rewatch, since a directory may have been replaced.
+func checkOnEvents(ctx context.Context, events <-chan fsnotify.Event, lost <-chan error, rewatch func() bool, check func()) {
 	due := time.NewTimer(0)
 	var firstEvent time.Time
 	for {
 		select {
 		case <-ctx.Done():
-			return nil
+			return
 		case <-due.C:
-			due.Reset(recheck)
-			if !watchAll(watcher, paths) {
-				due.Reset(recheckMissing)
+			watchingAll := rewatch()
+			if watchingAll {
+				due.Reset(recheck)
+			} else {
+				due.Reset(poll)
 			}
 			firstEvent = time.Time{}
 			check()
 			continue
-		case <-watcher.Events:
-		case <-watcher.Errors: // Events were lost.
+		case <-events:
+		case <-lost:
 		}
 		if firstEvent.IsZero() {
 			firstEvent = time.Now()
 		}
-		due.Reset(min(settle, longestSettle-time.Since(firstEvent)))
+		due.Reset(min(quietTime, longestDelay-time.Since(firstEvent)))
 	}
 }
 
 // watchAll reports whether every file's directory could be watched.
 func watchAll(watcher *fsnotify.Watcher, paths []string) bool {
-	all := true
+	var directories []string
 	for _, path := range paths {
-		all = watcher.Add(filepath.Dir(path)) == nil && all
+		directories = append(directories, filepath.Dir(path))
 		if target, err := filepath.EvalSymlinks(path); err == nil {
-			all = watcher.Add(filepath.Dir(target)) == nil && all
+			directories = append(directories, filepath.Dir(target))
 		}
+	}
+	all := true
+	for _, directory := range directories {
+		err := watcher.Add(directory)
+		all = all && err == nil
 	}
 	return all
 }

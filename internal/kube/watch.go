@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"io"
+	"log/slog"
 	"math/rand/v2"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metainternal "k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -24,6 +27,8 @@ const (
 	pageSize = 100
 	// reconnectSpread spreads out the agents whose watches broke together.
 	reconnectSpread = 5 * time.Second
+	// timeoutTolerance is how near to its timeout a watch ends when all is well.
+	timeoutTolerance = 5 * time.Second
 	// watchOverrun is how long the server gets to end a watch that has timed out.
 	watchOverrun = 30 * time.Second
 )
@@ -65,8 +70,11 @@ func (c *Client) nodes(options metav1.ListOptions) *rest.Request {
 
 // WatchNodes keeps a sink current until ctx ends: with the Node of one name, or
 // with all Nodes if name is empty.
-func WatchNodes[T runtime.Object](ctx context.Context, c *Client, name string, sink NodeSink[T]) {
-	source := &nodeSource[T]{client: c, sink: sink}
+func WatchNodes[T runtime.Object](ctx context.Context, c *Client, log *slog.Logger, name string, sink NodeSink[T]) {
+	source := &nodeSource[T]{client: c, sink: sink, staleness: newStalenessCheck(c, log, name)}
+	var checking sync.WaitGroup
+	defer checking.Wait()
+	checking.Go(func() { source.staleness.run(ctx) })
 	if name != "" {
 		source.selector = fields.OneTermEqualSelector(metav1.ObjectNameField, name).String()
 	}
@@ -81,10 +89,11 @@ func WatchNodes[T runtime.Object](ctx context.Context, c *Client, name string, s
 
 // nodeSource is a Reflector's source and its store.
 type nodeSource[T runtime.Object] struct {
-	client   *Client
-	selector string
-	sink     NodeSink[T]
-	// watchEnds is when the last watch was to time out. Zero once that is dealt with.
+	client    *Client
+	selector  string
+	sink      NodeSink[T]
+	staleness *stalenessCheck
+	// watchEnds is when the last watch was to time out. Zero after a list.
 	watchEnds time.Time
 }
 
@@ -93,22 +102,35 @@ type nodeSource[T runtime.Object] struct {
 func (*nodeSource[T]) IsWatchListSemanticsUnSupported() bool { return true }
 
 func (s *nodeSource[T]) list(ctx context.Context, asked metav1.ListOptions) (runtime.Object, error) {
-	s.spreadReconnect(ctx)
+	s.watchEnds = time.Time{}
 	options := metav1.ListOptions{FieldSelector: s.selector}
 	if s.selector != "" {
 		// With a resourceVersion the server answers from its cache, which suits
 		// thousands of agents. It also ignores the page size, which suits one Node only.
 		options.ResourceVersion = asked.ResourceVersion
 	}
-	nodes, version, err := listNodes(ctx, s.client, options, func(node *corev1.Node) runtime.Object { return s.sink.Keep(node) })
+	var newest nodeVersion
+	nodes, version, err := listNodes(ctx, s.client, options, func(node *corev1.Node) runtime.Object {
+		if !Older(node.ResourceVersion, newest.resourceVersion) {
+			newest = nodeVersion{node.Name, node.ResourceVersion}
+		}
+		return s.sink.Keep(node)
+	})
 	if err != nil {
 		return nil, err
 	}
+	s.staleness.saw(newest)
 	return &metainternal.List{ListMeta: metav1.ListMeta{ResourceVersion: version}, Items: nodes}, nil
 }
 
 func (s *nodeSource[T]) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-	s.spreadReconnect(ctx)
+	if s.lastWatchBroke() {
+		// etcd may have been restored meanwhile. A watch that resumes from a revision of
+		// the lost history gets no error and misses changes, so make the Reflector list.
+		// The random wait keeps the agents that lost one server from returning at once.
+		sleep(ctx, rand.N(reconnectSpread))
+		return nil, apierrors.NewResourceExpired("the last watch broke")
+	}
 	options.FieldSelector, options.Watch = s.selector, true
 	s.watchEnds = time.Now().Add(time.Duration(*options.TimeoutSeconds) * time.Second)
 	// A balancer that has lost its backend can keep a dead watch open for ever.
@@ -118,6 +140,8 @@ func (s *nodeSource[T]) watch(ctx context.Context, options metav1.ListOptions) (
 		select {
 		case <-ctx.Done():
 		case <-replaced:
+			cancel()
+		case <-s.staleness.found:
 			cancel()
 		}
 	}()
@@ -142,17 +166,9 @@ func (w cancelOnStop) Stop() {
 	w.cancel()
 }
 
-// spreadReconnect waits a random time if the last watch ended early or was refused.
-// A Reflector would soon reconnect, as would every agent that lost the same server.
-func (s *nodeSource[T]) spreadReconnect(ctx context.Context) {
-	broke := time.Until(s.watchEnds) > reconnectSpread
-	s.watchEnds = time.Time{}
-	if broke {
-		select {
-		case <-ctx.Done():
-		case <-time.After(rand.N(reconnectSpread)):
-		}
-	}
+// lastWatchBroke reports whether the last watch was refused, ended early or overran.
+func (s *nodeSource[T]) lastWatchBroke() bool {
+	return !s.watchEnds.IsZero() && time.Until(s.watchEnds).Abs() > timeoutTolerance
 }
 
 // The rest is cache.ReflectorStore, whose signatures are untyped.
@@ -160,13 +176,17 @@ func (s *nodeSource[T]) spreadReconnect(ctx context.Context) {
 func (s *nodeSource[T]) Add(node any) error { return s.Update(node) }
 func (s *nodeSource[T]) Resync() error      { return nil }
 
-func (s *nodeSource[T]) Update(node any) error {
-	s.sink.Put(s.sink.Keep(node.(*corev1.Node)))
+func (s *nodeSource[T]) Update(object any) error {
+	node := object.(*corev1.Node)
+	s.staleness.saw(nodeVersion{node.Name, node.ResourceVersion})
+	s.sink.Put(s.sink.Keep(node))
 	return nil
 }
 
-func (s *nodeSource[T]) Delete(node any) error {
-	s.sink.Remove(s.sink.Keep(node.(*corev1.Node)))
+func (s *nodeSource[T]) Delete(object any) error {
+	node := object.(*corev1.Node)
+	s.staleness.saw(nodeVersion{name: node.Name})
+	s.sink.Remove(s.sink.Keep(node))
 	return nil
 }
 

@@ -2,11 +2,14 @@ package kube
 
 import (
 	"context"
+	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -20,59 +23,102 @@ contexts: [{name: test, context: {cluster: test}}]
 clusters: [{name: test, cluster: {server: "http://api.invalid"}}]
 `
 
-// deadBackend lists no Nodes, and opens watches that never speak or end. A real
+// silentServer has one Node, and opens watches that never speak or end. A real
 // API server cannot be made to do that on a fake clock.
-type deadBackend struct{ watches chan *http.Request }
+type silentServer struct {
+	watches chan *http.Request
+	version atomic.Int64
+	gets    atomic.Int64
+}
 
-func (b deadBackend) RoundTrip(request *http.Request) (*http.Response, error) {
-	body := io.NopCloser(strings.NewReader(`{"apiVersion":"v1","kind":"NodeList","metadata":{"resourceVersion":"1"}}`))
-	if request.URL.Query().Has("watch") {
+func (s *silentServer) RoundTrip(request *http.Request) (*http.Response, error) {
+	node := fmt.Sprintf(`{"apiVersion":"v1","kind":"Node","metadata":{"name":"worker-1","resourceVersion":"%d"}}`, s.version.Load())
+	var body io.Reader
+	switch {
+	case request.URL.Query().Has("watch"):
 		silence, writer := io.Pipe()
 		context.AfterFunc(request.Context(), func() { writer.CloseWithError(request.Context().Err()) })
 		body = silence
-		b.watches <- request
+		s.watches <- request
+	case strings.HasSuffix(request.URL.Path, "/worker-1"):
+		s.gets.Add(1)
+		body = strings.NewReader(node)
+	default:
+		body = strings.NewReader(`{"apiVersion":"v1","kind":"NodeList","metadata":{"resourceVersion":"1"},"items":[` + node + `]}`)
 	}
-	return &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {"application/json"}}, Body: body}, nil
+	return &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {"application/json"}}, Body: io.NopCloser(body)}, nil
 }
 
-type discardNodes struct{}
+// listedVersion keeps the version that the last list gave.
+type listedVersion struct{ atomic.Value }
 
-func (discardNodes) Keep(node *corev1.Node) *corev1.Node { return node }
-func (discardNodes) Replace([]*corev1.Node)              {}
-func (discardNodes) Put(*corev1.Node)                    {}
-func (discardNodes) Remove(*corev1.Node)                 {}
+func (*listedVersion) Keep(node *corev1.Node) *corev1.Node { return node }
+func (l *listedVersion) Replace(nodes []*corev1.Node)      { l.Store(nodes[0].ResourceVersion) }
+func (*listedVersion) Put(*corev1.Node)                    {}
+func (*listedVersion) Remove(*corev1.Node)                 {}
 
-func TestAWatchThatOutlivesItsTimeoutIsReplaced(t *testing.T) {
+func connectTo(t *testing.T, transport http.RoundTripper) *Client {
+	t.Helper()
 	path := filepath.Join(t.TempDir(), "kubeconfig")
 	if err := os.WriteFile(path, []byte(kubeconfig), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	synctest.Test(t, func(t *testing.T) {
-		client, err := Connect(Target{Kubeconfig: path}, nil)
-		if err != nil {
-			t.Fatal(err)
-		}
-		backend := deadBackend{make(chan *http.Request, 2)}
-		client.connection.route.Load().transport = backend
-		go WatchNodes(t.Context(), client, "worker-1", discardNodes{})
+	client, err := Connect(Target{Kubeconfig: path}, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	client.connection.route.Load().transport = transport
+	return client
+}
 
-		first := <-backend.watches
+func watchSilentServer(t *testing.T, name string) (*silentServer, *listedVersion) {
+	t.Helper()
+	server, sink := &silentServer{watches: make(chan *http.Request, 10)}, &listedVersion{}
+	server.version.Store(100)
+	go WatchNodes(t.Context(), connectTo(t, server), slog.New(slog.DiscardHandler), name, sink)
+	return server, sink
+}
+
+func TestAWatchThatOutlivesItsTimeoutIsReplaced(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server, _ := watchSilentServer(t, "worker-1")
+		first := <-server.watches
 		timeout, err := time.ParseDuration(first.URL.Query().Get("timeoutSeconds") + "s")
 		if err != nil {
 			t.Fatal(err)
 		}
 		select {
-		case <-backend.watches:
+		case <-server.watches:
 			t.Fatal("a quiet watch was replaced before its timeout")
 		case <-time.After(timeout):
 		}
+		if gets := server.gets.Load(); gets > int64(timeout/time.Minute) {
+			t.Errorf("%d reads in %s at rest", gets, timeout)
+		}
 		select {
-		case <-backend.watches:
-		case <-time.After(watchOverrun + reconnectSpread):
+		case <-server.watches:
+		case <-time.After(watchOverrun + reconnectSpread + time.Second):
 			t.Fatal("the dead watch was not replaced")
 		}
 		if first.Context().Err() == nil {
 			t.Error("the dead watch is still open")
 		}
 	})
+}
+
+func TestARestoreUnderAnOpenWatchIsNoticedWithinTwoMinutes(t *testing.T) {
+	for _, name := range []string{"worker-1", ""} {
+		// After a restore the revision is lower, until new writes take it past the old one.
+		for _, restored := range []int64{50, 150} {
+			synctest.Test(t, func(t *testing.T) {
+				server, sink := watchSilentServer(t, name)
+				<-server.watches
+				server.version.Store(restored)
+				time.Sleep(2 * time.Minute)
+				if got := sink.Load(); got != fmt.Sprint(restored) {
+					t.Errorf("watching %q: has version %s, want %d", name, got, restored)
+				}
+			})
+		}
+	}
 }

@@ -18,6 +18,7 @@ const (
 	NodeIPNotFound       Reason = "NodeIPNotFound"
 	NoInternalAddress    Reason = "NoInternalAddress"
 	WritesUndone         Reason = "WritesUndone"
+	ValueFlapping        Reason = "ValueFlapping"
 	DeclarationSkipped   Reason = "DeclarationSkipped"
 	TaintNotApplied      Reason = "TaintNotApplied"
 	RemovalRefused       Reason = "RemovalRefused"
@@ -32,7 +33,7 @@ func Agent() Catalogue {
 		Warning: []Reason{
 			MaintenanceAnnounced, MetadataUnavailable, ProviderIDMismatch, NodeIPNotFound, NoInternalAddress, WritesUndone,
 			DeclarationSkipped, TaintNotApplied, RemovalRefused, ConfigInvalid, RecordUnreadable, WriteFailed,
-			CertificateExpiring,
+			ValueFlapping, CertificateExpiring,
 		},
 	}
 }

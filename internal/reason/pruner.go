@@ -38,5 +38,6 @@ func Pruner() Catalogue {
 			LookupFailed, LeaseUnreadable, BudgetExhausted, PruningPaused, NodeUninitialized, WriteFailed,
 			CertificateExpiring,
 		},
+		OnRecord: []Reason{NodeDeleted, OutOfServiceTaintAdded},
 	}
 }

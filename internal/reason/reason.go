@@ -16,7 +16,13 @@ const (
 // Catalogue holds one program's reasons, by the type of their Events.
 type Catalogue struct {
 	Normal, Warning []Reason
+	// OnRecord are the changes that each get an Event, however many there are, and
+	// ahead of other Events. A budget limits their number.
+	OnRecord []Reason
 }
 
 // IsWarning reports whether r needs a person's attention.
 func (c Catalogue) IsWarning(r Reason) bool { return slices.Contains(c.Warning, r) }
+
+// IsOnRecord reports whether r is never summed up.
+func (c Catalogue) IsOnRecord(r Reason) bool { return slices.Contains(c.OnRecord, r) }

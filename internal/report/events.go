@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -33,13 +34,18 @@ type EventCreator interface {
 type Events struct {
 	api       EventCreator
 	component string
+	reasons   reason.Catalogue
 	log       *slog.Logger
-	queue     chan *corev1.Event
+	// onRecord has a writer of its own, so that a deletion's Event waits for no other.
+	queue, onRecord chan *corev1.Event
 }
 
 // NewEvents returns a writer of Events from a component.
-func NewEvents(api EventCreator, component string, log *slog.Logger) *Events {
-	return &Events{api: api, component: component, log: log, queue: make(chan *corev1.Event, queueLength)}
+func NewEvents(api EventCreator, component string, reasons reason.Catalogue, log *slog.Logger) *Events {
+	return &Events{
+		api: api, component: component, reasons: reasons, log: log,
+		queue: make(chan *corev1.Event, queueLength), onRecord: make(chan *corev1.Event, queueLength),
+	}
 }
 
 // Publish queues an Event on the notice's Node. It never blocks.
@@ -48,8 +54,12 @@ func (e *Events) Publish(n reason.Notice, eventType string) {
 	if len(n.Message) > maxMessage {
 		n.Message = strings.ToValidUTF8(n.Message[:maxMessage-3], "") + "..."
 	}
+	queue := e.queue
+	if e.reasons.IsOnRecord(n.Reason) {
+		queue = e.onRecord
+	}
 	select {
-	case e.queue <- &corev1.Event{
+	case queue <- &corev1.Event{
 		// With a name of our own, a retry cannot make a second Event.
 		ObjectMeta:          metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: fmt.Sprintf("%s.%x", eventStem(n), now.UnixNano())},
 		InvolvedObject:      corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: n.Node, UID: n.UID},
@@ -77,16 +87,23 @@ func eventStem(n reason.Notice) string {
 
 // Run writes queued Events until ctx ends, and then for a moment longer.
 func (e *Events) Run(ctx context.Context) {
+	var writers sync.WaitGroup
+	writers.Go(func() { e.writeAll(ctx, e.queue) })
+	writers.Go(func() { e.writeAll(ctx, e.onRecord) })
+	writers.Wait()
+}
+
+func (e *Events) writeAll(ctx context.Context, queue chan *corev1.Event) {
 	writing, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
 	context.AfterFunc(ctx, func() { time.AfterFunc(flushTime, stop) })
 	for {
 		select {
-		case event := <-e.queue:
+		case event := <-queue:
 			e.write(writing, event)
 		case <-ctx.Done():
-			for len(e.queue) > 0 && writing.Err() == nil {
-				e.write(writing, <-e.queue)
+			for len(queue) > 0 && writing.Err() == nil {
+				e.write(writing, <-queue)
 			}
 			return
 		}

@@ -32,8 +32,11 @@ type Reporter struct {
 	total    *prometheus.CounterVec
 	standing *prometheus.GaugeVec
 
-	mu   sync.Mutex
-	told map[topic]time.Time
+	mu sync.Mutex
+	// holding has each source's present warnings, and told when each was last reported.
+	holding map[string][]reason.Notice
+	told    map[topic]time.Time
+	tallies map[reason.Reason]*tally
 	// rehearsed holds the changes that a dry run has logged. Since it makes
 	// none, it is asked to make each again and again.
 	rehearsed map[topic]time.Time
@@ -52,6 +55,7 @@ func topicOf(n reason.Notice) topic { return topic{n.UID, n.Reason, cmp.Or(n.Sub
 func New(log *slog.Logger, metrics prometheus.Registerer, reasons reason.Catalogue, publish func(reason.Notice, string)) *Reporter {
 	r := &Reporter{
 		log: log, reasons: reasons, publish: publish,
+		holding: map[string][]reason.Notice{}, tallies: map[reason.Reason]*tally{},
 		told: map[topic]time.Time{}, rehearsed: map[topic]time.Time{},
 		total: promauto.With(metrics).NewCounterVec(prometheus.CounterOpts{
 			Name: "events_total", Help: "Changes and warnings reported, by the Event's type and reason.",
@@ -70,51 +74,96 @@ func New(log *slog.Logger, metrics prometheus.Registerer, reasons reason.Catalog
 	return r
 }
 
-// Changed reports something that has just happened.
+// Changed reports something that has just happened. Each change is logged and
+// counted, also where its Event is left to a summary.
 func (r *Reporter) Changed(n reason.Notice) {
-	if r.publish == nil {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		if _, done := r.rehearsed[topicOf(n)]; done {
-			return
-		}
-		r.rehearsed[topicOf(n)] = time.Now()
-		n.Message = "Dry run, nothing written: " + n.Message
-	}
-	r.emit(n)
-}
-
-// Standing takes all the warnings that hold now, and reports the new ones.
-func (r *Reporter) Standing(warnings []reason.Notice) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	now := time.Now()
-	holding := make(map[topic]bool, len(warnings))
-	counts := map[reason.Reason]int{}
+	if r.publish == nil {
+		if _, done := r.rehearsed[topicOf(n)]; done {
+			return
+		}
+		r.rehearsed[topicOf(n)] = now
+		n.Message = "Dry run, nothing written: " + n.Message
+	}
+	r.logAndCount(n)
+	if r.reasons.IsOnRecord(n.Reason) || r.tally(n.Reason).admit(n, changesPerWindow, now) {
+		r.publishEvent(n)
+	}
+}
+
+// Standing takes all the warnings that a source has now, and reports the new ones.
+func (r *Reporter) Standing(source string, warnings []reason.Notice) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	now := time.Now()
+	r.holding[source] = warnings
 	for _, n := range warnings {
-		t := topicOf(n)
-		holding[t] = true
-		counts[n.Reason]++
-		if at, told := r.told[t]; !told || now.Sub(at) >= remindAfter {
-			r.told[t] = now
-			r.emit(n)
+		if at, told := r.told[topicOf(n)]; told && now.Sub(at) < remindAfter {
+			continue
+		}
+		r.told[topicOf(n)] = now
+		if r.tally(n.Reason).admit(n, warningsPerWindow, now) {
+			r.logAndCount(n)
+			r.publishEvent(n)
 		}
 	}
-	maps.DeleteFunc(r.told, func(t topic, at time.Time) bool { return !holding[t] && now.Sub(at) >= flapWindow })
+	r.summarize(now)
+
+	holds := map[topic]bool{}
+	counts := map[reason.Reason]int{}
+	for _, notices := range r.holding {
+		for _, n := range notices {
+			holds[topicOf(n)] = true
+			counts[n.Reason]++
+		}
+	}
+	maps.DeleteFunc(r.told, func(t topic, at time.Time) bool { return !holds[t] && now.Sub(at) >= flapWindow })
 	maps.DeleteFunc(r.rehearsed, func(_ topic, at time.Time) bool { return now.Sub(at) >= remindAfter })
 	for _, warning := range r.reasons.Warning {
 		r.standing.WithLabelValues(string(warning)).Set(float64(counts[warning]))
 	}
 }
 
-func (r *Reporter) emit(n reason.Notice) {
-	level, eventType := slog.LevelInfo, corev1.EventTypeNormal
+func (r *Reporter) tally(why reason.Reason) *tally {
+	if r.tallies[why] == nil {
+		r.tallies[why] = &tally{}
+	}
+	return r.tallies[why]
+}
+
+func (r *Reporter) summarize(now time.Time) {
+	for why, tally := range r.tallies {
+		summary, due := tally.summary(now)
+		if !due {
+			continue
+		}
+		if r.reasons.IsWarning(why) {
+			r.logAndCount(summary)
+		}
+		r.publishEvent(summary)
+	}
+}
+
+func (r *Reporter) eventType(n reason.Notice) string {
 	if r.reasons.IsWarning(n.Reason) {
-		level, eventType = slog.LevelWarn, corev1.EventTypeWarning
+		return corev1.EventTypeWarning
+	}
+	return corev1.EventTypeNormal
+}
+
+func (r *Reporter) logAndCount(n reason.Notice) {
+	level := slog.LevelInfo
+	if r.reasons.IsWarning(n.Reason) {
+		level = slog.LevelWarn
 	}
 	r.log.Log(context.Background(), level, n.Message, "reason", n.Reason, "node", n.Node)
-	r.total.WithLabelValues(eventType, string(n.Reason)).Inc()
+	r.total.WithLabelValues(r.eventType(n), string(n.Reason)).Inc()
+}
+
+func (r *Reporter) publishEvent(n reason.Notice) {
 	if r.publish != nil && n.UID != "" {
-		r.publish(n, eventType)
+		r.publish(n, r.eventType(n))
 	}
 }

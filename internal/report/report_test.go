@@ -3,10 +3,13 @@ package report
 import (
 	"bytes"
 	"log/slog"
+	"strconv"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/yc-node/yc-node/internal/reason"
 )
@@ -18,7 +21,7 @@ func TestALastingWarningIsNotRepeatedEveryLoop(t *testing.T) {
 		after := func(wait time.Duration, want int, warnings ...reason.Notice) {
 			t.Helper()
 			time.Sleep(wait)
-			if r.Standing(warnings); events != want {
+			if r.Standing("test", warnings); events != want {
 				t.Fatalf("%d Events, want %d", events, want)
 			}
 		}
@@ -46,4 +49,34 @@ func TestADryRunLogsEachChangeOnce(t *testing.T) {
 	if strings.Count(log.String(), "Dry run") != 1 {
 		t.Errorf("the log is %s", &log)
 	}
+}
+
+func TestAMassEventIsSummedUpAndEveryDeletionIsKept(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		events := map[reason.Reason][]string{}
+		r := New(slog.New(slog.DiscardHandler), nil, reason.Pruner(), func(n reason.Notice, _ string) {
+			events[n.Reason] = append(events[n.Reason], n.Message)
+		})
+		var waiting []reason.Notice
+		for i := range 3000 {
+			uid := types.UID(strconv.Itoa(i))
+			r.Changed(reason.Notice{Reason: reason.VMMissing, UID: uid})
+			waiting = append(waiting, reason.Notice{Reason: reason.BudgetExhausted, UID: uid})
+		}
+		for ; len(waiting) > 0; waiting = waiting[10:] {
+			r.Standing("test", waiting)
+			for _, n := range waiting[:10] {
+				r.Changed(reason.Notice{Reason: reason.NodeDeleted, UID: n.UID})
+			}
+			time.Sleep(2 * time.Second)
+		}
+		for why, want := range map[reason.Reason]int{reason.VMMissing: 101, reason.BudgetExhausted: 21, reason.NodeDeleted: 3000} {
+			if len(events[why]) != want {
+				t.Fatalf("%d Events for %s, want %d", len(events[why]), why, want)
+			}
+		}
+		if summary := events[reason.BudgetExhausted][20]; !strings.Contains(summary, "2980") {
+			t.Errorf("the summary is %q", summary)
+		}
+	})
 }

@@ -16,6 +16,14 @@ const MaxSize = 1 << 20
 
 // Read returns a file's text, decoded as its byte order mark says.
 func Read(path string) (string, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return "", err
+	}
+	// Opening a pipe or a terminal can block for ever, and no signal ends that.
+	if !info.Mode().IsRegular() && path != os.DevNull {
+		return "", fmt.Errorf("%s is a directory, a pipe or a device; give the path of a regular file", path)
+	}
 	file, err := os.Open(path)
 	if err != nil {
 		return "", err

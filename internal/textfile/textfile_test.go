@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 )
 
@@ -28,8 +29,17 @@ func TestRead(t *testing.T) {
 	}
 }
 
-func TestAnEndlessFileIsRefused(t *testing.T) {
-	if _, err := Read("/dev/zero"); err == nil || !strings.Contains(err.Error(), "over the limit") {
-		t.Errorf("got %v", err)
+func TestOnlyARegularFileIsRead(t *testing.T) {
+	pipe := filepath.Join(t.TempDir(), "pipe")
+	if err := syscall.Mkfifo(pipe, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for _, path := range []string{pipe, "/dev/zero", t.TempDir()} {
+		if _, err := Read(path); err == nil || !strings.Contains(err.Error(), "regular file") {
+			t.Errorf("%s: got %v", path, err)
+		}
+	}
+	if text, err := Read(os.DevNull); text != "" || err != nil {
+		t.Errorf("%s: got %q, %v", os.DevNull, text, err)
 	}
 }

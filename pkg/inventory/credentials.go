@@ -25,7 +25,8 @@ type Credentials struct {
 	KeyFile, KeyJSON string
 	// AccessToken is an IAM token or an OAuth token.
 	AccessToken string
-	// Dir is a mounted Secret, with a file service-account-json or access-token.
+	// Dir is a mounted Secret, with a key in service-account-json, serviceAccountJSON
+	// or sa-key.json, or a token in access-token.
 	Dir string
 }
 
@@ -75,8 +76,11 @@ func (c Credentials) find() (secret, error) {
 	if text := textfile.Trim(c.KeyJSON); text != "" {
 		return secret{Credential{ServiceAccountKey, "YANDEX_CLOUD_SERVICE_ACCOUNT_JSON"}, text}, nil
 	}
-	if text, err := c.mounted("service-account-json"); text != "" || err != nil {
-		return secret{Credential{ServiceAccountKey, "service-account-json in --credentials-dir"}, text}, err
+	// The names that Deckhouse's manifests, Deckhouse's chart and Yandex's CSI driver use.
+	for _, name := range []string{"service-account-json", "serviceAccountJSON", "sa-key.json"} {
+		if text, err := c.mounted(name); text != "" || err != nil {
+			return secret{Credential{ServiceAccountKey, name + " in --credentials-dir"}, text}, err
+		}
 	}
 	if text := textfile.Trim(c.AccessToken); text != "" {
 		return accessToken(text, "YANDEX_CLOUD_ACCESS_TOKEN")

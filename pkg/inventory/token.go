@@ -9,25 +9,35 @@ import (
 
 	iampb "github.com/yandex-cloud/go-genproto/yandex/cloud/iam/v1"
 	"github.com/yandex-cloud/go-sdk/v2/credentials"
+	"golang.org/x/sync/singleflight"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/yc-node/yc-node/pkg/metadata"
 )
 
-// longestUse is how often Yandex advises to get a new IAM token.
-const longestUse = time.Hour
+const (
+	// longestUse is how often Yandex advises to get a new IAM token.
+	longestUse = time.Hour
+	// issueTimeout is half a call's time, which leaves the rest for the call itself.
+	issueTimeout = callTimeout / 2
+)
 
 // tokens keeps an IAM token fresh. The SDK's own cache would use a token to its
 // last instant, keep one that the cloud has rejected, and never see a new key.
 type tokens struct {
+	// renewals lets calls that are made together share one request for a token.
+	renewals singleflight.Group
+
 	mu                   sync.Mutex
 	from                 secret
 	token                string
 	refreshAt, expiresAt time.Time
 }
 
-// token returns an IAM token, and the credential that it came from.
+// token returns an IAM token, and the credential that it came from. A token that
+// is still valid is renewed in the background, so a token service that hangs
+// delays no call.
 func (c *Client) token(ctx context.Context, iam iampb.IamTokenServiceClient) (string, secret, error) {
 	from, err := c.options.Credentials.find()
 	if err != nil {
@@ -36,22 +46,48 @@ func (c *Client) token(ctx context.Context, iam iampb.IamTokenServiceClient) (st
 	if from.Kind == IAMToken {
 		return from.text, from, nil
 	}
-	t := &c.tokens
+	token, isFresh := c.tokens.valid(from)
+	if isFresh {
+		return token, from, nil
+	}
+	renewal := c.tokens.renewals.DoChan(from.text, func() (any, error) {
+		return c.renew(context.WithoutCancel(ctx), iam, from)
+	})
+	if token != "" {
+		return token, from, nil
+	}
+	select {
+	case <-ctx.Done():
+		return "", from, explain(status.FromContextError(ctx.Err()).Err(), from, "")
+	case result := <-renewal:
+		return result.Val.(string), from, result.Err
+	}
+}
+
+// valid returns the credential's token, or "" if there is none or it has expired.
+func (t *tokens) valid(from secret) (token string, isFresh bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	now := time.Now()
-	if t.from == from && now.Before(t.refreshAt) {
-		return t.token, from, nil
+	if t.from != from || !now.Before(t.expiresAt) {
+		return "", false
 	}
+	return t.token, now.Before(t.refreshAt)
+}
+
+func (c *Client) renew(ctx context.Context, iam iampb.IamTokenServiceClient, from secret) (string, error) {
+	asked := time.Now()
 	token, lifetime, err := c.issue(ctx, iam, from)
 	if err != nil {
-		if t.from == from && time.Now().Before(t.expiresAt) {
-			return t.token, from, nil
-		}
-		return "", from, err
+		return "", err
 	}
-	t.from, t.token, t.refreshAt, t.expiresAt = from, token, now.Add(min(lifetime/2, longestUse)), now.Add(lifetime)
-	return token, from, nil
+	t := &c.tokens
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.from, t.token = from, token
+	t.refreshAt = asked.Add(min(lifetime/2, longestUse))
+	t.expiresAt = asked.Add(lifetime)
+	return token, nil
 }
 
 // drop forgets a token that the cloud has rejected.
@@ -64,8 +100,7 @@ func (t *tokens) drop(token string) {
 }
 
 func (c *Client) issue(ctx context.Context, iam iampb.IamTokenServiceClient, from secret) (string, time.Duration, error) {
-	// Half the call's time, which leaves some for a token that is still valid.
-	ctx, cancel := context.WithTimeout(ctx, callTimeout/2)
+	ctx, cancel := context.WithTimeout(ctx, issueTimeout)
 	defer cancel()
 	if from.Kind == VMServiceAccount {
 		token, lifetime, err := c.options.Metadata.Token(ctx)

@@ -14,6 +14,8 @@ const (
 	LabelInstanceType     = "node.kubernetes.io/instance-type"
 	LabelInstanceTypeBeta = "beta.kubernetes.io/instance-type"
 	LabelPreemptible      = "yandex.cloud/preemptible"
+	// LabelExclude, with any value, marks a machine that is no Yandex Cloud VM.
+	LabelExclude = Prefix + "exclude"
 )
 
 // Annotations.
@@ -39,6 +41,8 @@ const (
 	TaintShutdown      = "node.cloudprovider.kubernetes.io/shutdown"
 	TaintOutOfService  = "node.kubernetes.io/out-of-service"
 	TaintMaintenance   = Prefix + "maintenance"
+	// TaintWrongVM keeps pods off a Node whose kubelet runs on another VM than it names.
+	TaintWrongVM = Prefix + "wrong-vm"
 
 	// OutOfServiceValue tells the pruner's out-of-service taint from a person's.
 	OutOfServiceValue = "yc-node"

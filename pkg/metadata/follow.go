@@ -29,9 +29,12 @@ func (c *Client) Follow(ctx context.Context, observe func(Instance, error)) {
 		if ctx.Err() != nil {
 			return
 		}
-		// Only a long poll that worked shows health: one that always fails at once
-		// would otherwise alternate with plain reads at full speed.
-		if etag != "" && (err == nil || time.Since(began) > patience) {
+		// A plain read that works does not show health, since a long poll that always
+		// fails at once would then alternate with it at full speed. Without ETags,
+		// though, plain reads are all that there is.
+		longPollWorked := etag != "" && (err == nil || time.Since(began) > patience)
+		hasNoLongPoll := err == nil && nextETag == ""
+		if longPollWorked || hasNoLongPoll {
 			retry = backoff.Forever().DelayFunc()
 		}
 		var pause time.Duration

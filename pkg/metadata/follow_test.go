@@ -78,3 +78,26 @@ func TestALongPollThatHangsIsGivenUpAndMetadataReadAfresh(t *testing.T) {
 		})
 	}
 }
+
+func TestWithoutETagsTheRetryDelayStartsAgainAfterAnOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const firstOutage, secondOutage = 10, 12
+		ctx, stop := context.WithCancel(t.Context())
+		var asked []time.Time
+		client := answerOverPipes(t, func(*http.Request) string {
+			asked = append(asked, time.Now())
+			if len(asked) <= firstOutage || len(asked) == secondOutage {
+				return "HTTP/1.1 503 Down\r\nContent-Length: 0\r\n\r\n"
+			}
+			return fmt.Sprintf("HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s", len(sample), sample)
+		})
+		client.Follow(ctx, func(Instance, error) {
+			if len(asked) > secondOutage {
+				stop()
+			}
+		})
+		if wait := asked[secondOutage].Sub(asked[secondOutage-1]); wait > time.Second {
+			t.Errorf("waited %s after one failure", wait)
+		}
+	})
+}

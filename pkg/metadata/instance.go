@@ -28,7 +28,7 @@ const (
 )
 
 // Instance is what a VM's metadata says about it. Of the user's own keys, which
-// hold secrets, it keeps only the two that are addressed to the agent.
+// hold secrets, it keeps only those that are addressed to the agent.
 type Instance struct {
 	ID   string
 	Name string
@@ -39,10 +39,12 @@ type Instance struct {
 	// NICs are in the VM's order. There is at least one.
 	NICs        []NIC
 	Maintenance Maintenance
-	// NodeLabels and NodeTaints are the keys k8s-node-labels and k8s-node-taints.
-	// With NoAttributes, the reply lacked the user's keys, and they are unknown.
+	// NodeLabels, NodeTaints and NodeBootTaints are the keys k8s-node-labels,
+	// k8s-node-taints and k8s-node-boot-taints. With NoAttributes, the reply lacked
+	// the user's keys, and they are unknown.
 	NodeLabels, NodeTaints string
 	NoAttributes           bool
+	NodeBootTaints         string
 }
 
 // NIC is one network interface of a VM.
@@ -68,8 +70,9 @@ type instanceJSON struct {
 	MaintenanceEvent string  `json:"maintenanceEvent"`
 	NICs             nicList `json:"networkInterfaces"`
 	Attributes       *struct {
-		NodeLabels string `json:"k8s-node-labels"`
-		NodeTaints string `json:"k8s-node-taints"`
+		NodeLabels     string `json:"k8s-node-labels"`
+		NodeTaints     string `json:"k8s-node-taints"`
+		NodeBootTaints string `json:"k8s-node-boot-taints"`
 	} `json:"attributes"`
 	Vendor struct {
 		FolderID string            `json:"folderId"`
@@ -123,7 +126,9 @@ func ParseInstance(reply []byte) (Instance, error) {
 		NoAttributes: raw.Attributes == nil,
 	}
 	if raw.Attributes != nil {
-		instance.NodeLabels, instance.NodeTaints = raw.Attributes.NodeLabels, raw.Attributes.NodeTaints
+		instance.NodeLabels = raw.Attributes.NodeLabels
+		instance.NodeTaints = raw.Attributes.NodeTaints
+		instance.NodeBootTaints = raw.Attributes.NodeBootTaints
 	}
 	if !strings.HasSuffix(raw.Zone, "/") {
 		instance.Zone = path.Base(raw.Zone)

@@ -81,7 +81,7 @@ func (w *Writer) Converge(ctx context.Context, node *corev1.Node, observe func(*
 		if next, written, err = w.write(ctx, in, decided); apierrors.IsConflict(err) {
 			next, err = w.API.Node(ctx, node.Name)
 		}
-		if apierrors.IsNotFound(err) {
+		if kube.IsGone(err) {
 			return result, nil // The watch will tell when it is back.
 		} else if err != nil {
 			return result, err

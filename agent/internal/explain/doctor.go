@@ -9,7 +9,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/yc-node/yc-node/agent/internal/declare"
@@ -73,7 +72,7 @@ func (a Agent) checkNode(ctx context.Context, report *doctor.Report) *corev1.Nod
 	}
 	node, err := client.Node(ctx, a.NodeName)
 	switch {
-	case apierrors.IsNotFound(err):
+	case kube.IsGone(err):
 		report.Fail("node", "there is no Node "+a.NodeName,
 			"Start the kubelet, or restart it if its Node was deleted. If it registers under another name, pass that as --node-name.")
 	case err != nil:

@@ -81,7 +81,7 @@ func Run(ctx context.Context, d daemon.Daemon, options Options) error {
 	var watchers sync.WaitGroup
 	defer watchers.Wait()
 	watchers.Go(func() { options.Metadata.Follow(ctx, sources.setVM) })
-	watchers.Go(func() { kube.WatchNodes(ctx, d.Client, options.NodeName, sources) })
+	watchers.Go(func() { kube.WatchNodes(ctx, d.Client, d.Log, options.NodeName, sources) })
 	if options.ConfigPath != "" {
 		watchers.Go(func() { l.followConfig(ctx) })
 	}
@@ -104,14 +104,13 @@ func Run(ctx context.Context, d daemon.Daemon, options Options) error {
 }
 
 func (l *loop) followConfig(ctx context.Context) {
-	err := filewatch.Follow(ctx, []string{l.ConfigPath}, func() {
-		if l.sources.setConfig(declare.ReloadConfig(l.ConfigPath, l.sources.snapshot().config)) {
+	filewatch.Follow(ctx, l.Log, []string{l.ConfigPath}, func() {
+		config, err := declare.ReloadConfig(l.ConfigPath, l.sources.snapshot().config)
+		changed := l.sources.setConfig(config, err)
+		if changed {
 			l.Log.Info("reloaded the config file", "path", l.ConfigPath)
 		}
 	})
-	if err != nil {
-		l.sources.setConfig(declare.Config{}, err)
-	}
 }
 
 // turn converges the Node once, and returns how long to wait unless woken.
@@ -136,8 +135,11 @@ func (l *loop) turn(ctx context.Context) time.Duration {
 		warnings = append(warnings, l.notice(seen.node, reason.ConfigInvalid,
 			fmt.Sprintf("The config file cannot be reloaded, so the last good one stays in force. Correct it: %v", seen.configFault)))
 	}
+	if message := l.Client.CertificateWarning(); message != "" {
+		warnings = append(warnings, l.notice(seen.node, reason.CertificateExpiring, message))
+	}
 	if ctx.Err() == nil {
-		l.Reporter.Standing(warnings)
+		l.Reporter.Standing("loop", warnings)
 		l.showState(seen)
 	}
 	return pause

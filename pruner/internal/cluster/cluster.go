@@ -4,9 +4,9 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"log/slog"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/yc-node/yc-node/internal/kube"
@@ -26,7 +26,9 @@ func New(client *kube.Client) *Cluster {
 }
 
 // Watch keeps the Nodes current until ctx ends.
-func (c *Cluster) Watch(ctx context.Context) { kube.WatchNodes(ctx, c.client, "", c.cache) }
+func (c *Cluster) Watch(ctx context.Context, log *slog.Logger) {
+	kube.WatchNodes(ctx, c.client, log, "", c.cache)
+}
 
 // Synced is closed once the Nodes have been listed.
 func (c *Cluster) Synced() <-chan struct{} { return c.cache.synced }
@@ -54,7 +56,7 @@ func (c *Cluster) Refresh(ctx context.Context, name string) error {
 	switch {
 	case err == nil:
 		c.cache.update(node)
-	case !apierrors.IsNotFound(err):
+	case !kube.IsGone(err):
 		return err
 	case held != nil:
 		c.cache.Remove(entry{held})
@@ -65,8 +67,7 @@ func (c *Cluster) Refresh(ctx context.Context, name string) error {
 // Renewal reads a kubelet's Lease from the API server, never from a cache.
 func (c *Cluster) Renewal(ctx context.Context, node string) (verdict.Renewal, error) {
 	lease, err := c.client.Lease(ctx, corev1.NamespaceNodeLease, node)
-	// A 404 from something in between is no word that there is no Lease.
-	if apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err) {
+	if kube.IsGone(err) {
 		return verdict.Renewal{}, nil
 	} else if err != nil {
 		return verdict.Renewal{}, err

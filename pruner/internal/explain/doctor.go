@@ -10,7 +10,6 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
@@ -144,7 +143,7 @@ func (p Pruner) checkLeader(ctx context.Context, report *doctor.Report, client *
 	const fix = "Start a pruner. If one runs in another namespace, pass that as --lease-namespace."
 	name := p.LeaseNamespace + "/" + leader.LeaseName
 	lease, err := client.Lease(ctx, p.LeaseNamespace, leader.LeaseName)
-	if err != nil && !apierrors.IsNotFound(err) {
+	if err != nil && !kube.IsGone(err) {
 		report.Fail("leader", err.Error(), "Give the pruner the right to get the Lease "+name+".")
 		return
 	}

@@ -10,7 +10,6 @@ import (
 	"sync"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/tools/leaderelection"
@@ -99,7 +98,7 @@ func release(ctx context.Context, lock resourcelock.Interface) error {
 	defer cancel()
 	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		record, _, err := lock.Get(ctx)
-		if apierrors.IsNotFound(err) || err == nil && record.HolderIdentity != lock.Identity() {
+		if kube.IsGone(err) || err == nil && record.HolderIdentity != lock.Identity() {
 			return nil
 		} else if err != nil {
 			return err
