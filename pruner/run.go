@@ -6,16 +6,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
-
-	"github.com/yc-node/yc-node/internal/backoff"
 	"github.com/yc-node/yc-node/internal/daemon"
+	"github.com/yc-node/yc-node/internal/leader"
 	"github.com/yc-node/yc-node/pkg/inventory"
 	"github.com/yc-node/yc-node/pruner/internal/cluster"
-	"github.com/yc-node/yc-node/pruner/internal/explain"
-	"github.com/yc-node/yc-node/pruner/internal/leader"
 	"github.com/yc-node/yc-node/pruner/internal/loop"
+	"github.com/yc-node/yc-node/pruner/internal/settings"
 	"github.com/yc-node/yc-node/pruner/internal/verdict"
 )
 
@@ -26,10 +22,10 @@ const (
 )
 
 // run wires the daemon up: it finds the folders and the Nodes, and then leads or stands by.
-func run(ctx context.Context, d daemon.Daemon, pruner explain.Pruner, dryRun bool) error {
-	metrics := loop.NewMetrics(d.Metrics)
-	pruner.Cloud.OnCall = countCalls(d.Metrics)
-	cloud := inventory.New(pruner.Cloud)
+func run(ctx context.Context, d daemon.Daemon, s settings.Settings) error {
+	metrics := loop.NewMetrics(d.Metrics, s.DryRun)
+	s.Cloud.CountCalls(d.Metrics)
+	cloud := inventory.New(s.Cloud.Options)
 	defer cloud.Close()
 
 	ctx, stop := context.WithCancel(ctx)
@@ -40,7 +36,7 @@ func run(ctx context.Context, d daemon.Daemon, pruner explain.Pruner, dryRun boo
 	watching.Go(func() { view.Watch(ctx, d.Log) })
 	watching.Go(func() { d.WatchCertificate(ctx) })
 
-	folders := awaitFolders(ctx, d, pruner)
+	folders := s.Cloud.AwaitFolders(ctx, d)
 	if folders == nil {
 		return nil
 	}
@@ -51,73 +47,45 @@ func run(ctx context.Context, d daemon.Daemon, pruner explain.Pruner, dryRun boo
 	case <-view.Synced():
 	}
 
-	lead := func(ctx context.Context, writer loop.Writer, leading func() bool) {
-		d.Log.Info("leading", "folders", folders)
-		d.Health.Set(true, "leading")
-		d.Health.Beat()
-		metrics.Lead(folders)
-		loop.New(loop.Config{
-			Rules: pruner.Rules, Folders: folders, Cloud: cloud, Cluster: view, Writer: writer,
-			Changed: d.Reporter.Changed, Now: time.Now, Parallel: parallel,
-		}).Run(ctx, func(state loop.State) {
-			d.Health.Beat()
-			if leading() {
-				metrics.Show(state)
-				d.Reporter.Standing("loop", state.Warnings)
-			}
-		})
-		d.Log.Info("no longer leading")
-		d.Health.Set(true, "standing by")
-		d.Health.Rest()
-		metrics.StandBy()
-		d.Reporter.Standing("loop", nil)
+	config := loop.Config{
+		Rules: s.Rules, Folders: folders, DryRun: s.DryRun, Cloud: cloud, Cluster: view,
+		Changed: d.Reporter.Changed, Log: d.Log, Now: time.Now, Parallel: parallel,
 	}
-	always := func() bool { return true }
-	switch {
-	case dryRun:
-		lead(ctx, loop.DryRun{}, always)
-	case pruner.LeaseNamespace == "":
-		lead(ctx, view.Writer(cluster.NoFence), always)
-	default:
-		d.Health.Set(true, "standing by")
-		return leader.Run(ctx, d.Client, pruner.LeaseNamespace, d.Log, func(ctx context.Context, term *leader.Term) {
-			lead(ctx, view.Writer(term.Fence), term.Holds)
-		})
+	if s.DryRun || !s.Election.Enabled {
+		config.Writer = view.Writer(cluster.NoFence, d.Log)
+		config.Handover = loop.NoHandover{}
+		lead(ctx, d, metrics, config, func() bool { return true })
+		return nil
 	}
-	return nil
-}
-
-// awaitFolders outlasts a metadata service that is down. It returns nil if ctx ends.
-func awaitFolders(ctx context.Context, d daemon.Daemon, pruner explain.Pruner) (folders []string) {
-	var told string
-	_ = backoff.Forever().DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
-		var err error
-		if folders, err = pruner.Folders(ctx); err != nil && err.Error() != told && ctx.Err() == nil {
-			told = err.Error()
-			d.Log.Warn("waiting to learn the folder; pass --folder-id to do without metadata", "error", err)
-			d.Health.Set(false, told)
-		}
-		return err == nil, nil
+	d.Health.Set(true, "standing by")
+	return s.Election.Run(ctx, d.Client, d.Log, func(ctx context.Context, term *leader.Term) {
+		config.Writer = view.Writer(term.Fence, d.Log)
+		config.Handover = term
+		lead(ctx, d, metrics, config, term.IsLeading)
 	})
-	return folders
 }
 
-func countCalls(metrics prometheus.Registerer) func(method, code string) {
-	calls := promauto.With(metrics).NewCounterVec(prometheus.CounterOpts{
-		Name: "cloud_calls_total", Help: "Calls to the cloud's API, by method and gRPC code.",
-	}, []string{"method", "code"})
-	calls.WithLabelValues("List", "OK")
-	return func(method, code string) { calls.WithLabelValues(method, code).Inc() }
+// lead serves one term.
+func lead(ctx context.Context, d daemon.Daemon, metrics *loop.Metrics, config loop.Config, isLeading func() bool) {
+	d.Log.Info("leading", "folders", config.Folders)
+	d.Health.Set(true, "leading")
+	d.Health.Beat()
+	metrics.Lead(config.Folders)
+	loop.New(config).Run(ctx, func(state loop.State) {
+		d.Health.Beat()
+		if isLeading() {
+			metrics.Show(state)
+			d.Reporter.Standing("loop", state.Warnings)
+		}
+	})
+	d.Log.Info("no longer leading")
+	d.Health.Set(true, "standing by")
+	d.Health.Rest()
+	metrics.StandBy()
+	d.Reporter.Standing("loop", nil)
 }
 
-func warnOfRisks(log *slog.Logger, credential inventory.Credential, rules verdict.Rules) {
-	log.Info("using " + credential.String())
-	if credential.Kind == inventory.OAuthToken {
-		log.Warn("OAuth tokens are deprecated; use a service account with the role compute.auditor")
-	}
-	if credential.Kind == inventory.IAMToken {
-		log.Warn("an IAM token expires within 12 hours, and the pruner cannot renew it; use a service account")
-	}
+func warnOfShortWaits(log *slog.Logger, rules verdict.Rules) {
 	if rules.GracePeriod < safeSilence {
 		log.Warn("with --grace-period under 25s, a live kubelet can look silent")
 	}

@@ -48,6 +48,14 @@ func Blame(flag string, err error) error {
 	return fmt.Errorf("%s: %w", flag, err)
 }
 
+// Require returns an error that names the flag and what it wants, unless ok.
+func Require(ok bool, flag, want string) error {
+	if ok {
+		return nil
+	}
+	return fmt.Errorf("%s: want %s", flag, want)
+}
+
 // CheckPath refuses a secret that was given in place of its path, which any later
 // error would quote.
 func CheckPath(flag, path string) error {

@@ -24,13 +24,18 @@ func (f FlagSet) Text(target *string, name, value, usage string, choices ...stri
 	f.Var(textValue{target, choices}, name, usage)
 }
 
-// List declares a list. Commas part its entries, and so do spaces and newlines,
-// as a file or a Secret may have them.
+// List declares a list, as SplitList reads it.
 func (f FlagSet) List(target *[]string, name, usage string) {
 	f.Func(name, usage, func(text string) error {
-		*target = append(*target, strings.Fields(strings.ReplaceAll(textfile.Trim(text), ",", " "))...)
+		*target = append(*target, SplitList(text)...)
 		return nil
 	})
+}
+
+// SplitList separates entries at commas, and also at spaces and newlines, as a file
+// or a Secret may have them.
+func SplitList(text string) []string {
+	return strings.Fields(strings.ReplaceAll(textfile.Trim(text), ",", " "))
 }
 
 // Also gives a flag a second variable, which its twin overrides.

@@ -2,12 +2,17 @@ package cluster
 
 import (
 	"context"
+	"log/slog"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/yc-node/yc-node/internal/kube"
 	"github.com/yc-node/yc-node/pruner/internal/verdict"
 )
+
+// lastReplyWait is how long an exit waits for the reply to a deletion.
+const lastReplyWait = 3 * time.Second
 
 // Fence runs a write only while we lead, and cuts it off when we might not.
 type Fence func(ctx context.Context, write func(context.Context) error) error
@@ -19,14 +24,26 @@ func NoFence(ctx context.Context, write func(context.Context) error) error { ret
 type Writer struct {
 	cluster *Cluster
 	fence   Fence
+	log     *slog.Logger
 }
 
 // Writer returns a Writer behind a fence.
-func (c *Cluster) Writer(fence Fence) Writer { return Writer{c, fence} }
+func (c *Cluster) Writer(fence Fence, log *slog.Logger) Writer { return Writer{c, fence, log} }
 
-// Delete deletes a Node, unless it has changed.
+// Delete deletes a Node, unless it has changed. The API server finishes a deletion
+// that we hang up on, so the end of ctx does not cut the request off at once.
 func (w Writer) Delete(ctx context.Context, node *verdict.Node) error {
-	return w.fence(ctx, func(ctx context.Context) error { return w.cluster.client.DeleteNode(ctx, versionOf(node)) })
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	request, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(lastReplyWait, cancel) })
+	defer stop()
+	return w.fence(request, func(ctx context.Context) error {
+		w.log.Info("deleting the Node", "node", node.Name, "uid", node.UID, "vm", node.VM())
+		return w.cluster.client.DeleteNode(ctx, versionOf(node))
+	})
 }
 
 // SetTaints replaces a Node's taints, unless it has changed.

@@ -11,22 +11,14 @@ import (
 
 	"github.com/yc-node/yc-node/internal/cli"
 	"github.com/yc-node/yc-node/internal/kube"
+	"github.com/yc-node/yc-node/internal/listing"
 	"github.com/yc-node/yc-node/internal/reason"
 	"github.com/yc-node/yc-node/pkg/inventory"
 	"github.com/yc-node/yc-node/pruner/internal/cluster"
 	"github.com/yc-node/yc-node/pruner/internal/loop"
+	"github.com/yc-node/yc-node/pruner/internal/settings"
 	"github.com/yc-node/yc-node/pruner/internal/verdict"
 )
-
-// Pruner is the pruner that is to be explained.
-type Pruner struct {
-	Cluster kube.Target
-	Cloud   inventory.Options
-	Folders func(context.Context) ([]string, error)
-	Rules   verdict.Rules
-	// LeaseNamespace is empty where leader election is off.
-	LeaseNamespace string
-}
 
 // Plan is the result of the plan command.
 type Plan struct {
@@ -36,17 +28,17 @@ type Plan struct {
 
 // Folder is how a folder's listing went.
 type Folder struct {
-	ID         string        `json:"id"`
-	Believable bool          `json:"believable"`
-	Warning    reason.Reason `json:"warning,omitempty"`
-	Message    string        `json:"message,omitempty"`
+	ID      string        `json:"id"`
+	Trusted bool          `json:"believable"`
+	Warning reason.Reason `json:"warning,omitempty"`
+	Message string        `json:"message,omitempty"`
 }
 
 // Row is the verdict on one Node.
 type Row struct {
 	Node string `json:"node"`
 	VM   string `json:"vm,omitempty"`
-	// VMStatus is the Compute API's, or MISSING, or UNKNOWN where the listing is in doubt.
+	// VMStatus is the Compute API's, or MISSING, or UNKNOWN where the listing is not trusted.
 	VMStatus string          `json:"vmStatus,omitempty"`
 	Verdict  verdict.Action  `json:"verdict"`
 	Rule     verdict.Rule    `json:"rule"`
@@ -54,19 +46,21 @@ type Row struct {
 	Message  string          `json:"message"`
 	Changes  []reason.Reason `json:"changes,omitempty"`
 
-	unknown bool
+	// unknown is set where something could not be read, and untrustedFolder where
+	// the message is that of a folder's listing.
+	unknown, untrustedFolder bool
 }
 
-// Plan returns the verdict on every Node.
-func (p Pruner) Plan(ctx context.Context) (*Plan, error) {
-	client, err := kube.Connect(p.Cluster, nil)
+// MakePlan returns the verdict on every Node.
+func MakePlan(ctx context.Context, s settings.Settings) (*Plan, error) {
+	client, err := kube.Connect(s.Cluster, nil)
 	if err != nil {
 		return nil, err
 	}
-	if _, err := p.Cloud.Credentials.Check(); err != nil {
+	if _, err := s.Cloud.Credentials.Check(); err != nil {
 		return nil, err
 	}
-	folders, err := p.Folders(ctx)
+	folders, err := s.Cloud.Folders(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -74,39 +68,47 @@ func (p Pruner) Plan(ctx context.Context) (*Plan, error) {
 	if err := view.Load(ctx); err != nil {
 		return nil, err
 	}
-	cloud := inventory.New(p.Cloud)
+	cloud := inventory.New(s.Cloud.Options)
 	defer cloud.Close()
-	forecasts, survey := loop.Foresee(ctx, loop.Config{Rules: p.Rules, Folders: folders, Cloud: cloud, Cluster: view, Now: time.Now})
+	outcomes, listings := loop.Preview(ctx, loop.Config{Rules: s.Rules, Folders: folders, Cloud: cloud, Cluster: view, Now: time.Now})
 
-	plan := &Plan{Nodes: make([]Row, len(forecasts))}
+	plan := &Plan{Nodes: make([]Row, len(outcomes))}
 	for _, id := range folders {
-		folder := Folder{ID: id, Believable: true}
-		if doubt := survey.Doubt(id); doubt != nil {
-			folder = Folder{ID: id, Warning: doubt.Reason, Message: doubt.Message}
+		folder := Folder{ID: id, Trusted: true}
+		if problem := listings.Problem(id); problem != nil {
+			folder = Folder{ID: id, Warning: problem.Reason, Message: problem.Message}
 		}
 		plan.Folders = append(plan.Folders, folder)
 	}
-	for i, forecast := range forecasts {
-		plan.Nodes[i] = rowOf(forecast, survey)
+	for i, outcome := range outcomes {
+		plan.Nodes[i] = rowOf(outcome, s.Rules, listings)
 	}
 	return plan, nil
 }
 
-func rowOf(f loop.Forecast, survey *verdict.Survey) Row {
-	v := f.Verdict
-	row := Row{Node: f.Node.Name, Verdict: v.Action, Rule: v.Rule, Warning: v.Warning, Message: v.Message, unknown: f.Unknown}
-	if f.Node.IDFault == nil {
-		row.VM, row.VMStatus = f.Node.VM(), "UNKNOWN"
-	}
-	if vm := survey.VM(f.Node); vm != nil {
-		row.VM, row.VMStatus = vm.ID, string(vm.Status)
-	} else if f.Missing {
+func rowOf(outcome loop.Outcome, rules verdict.Rules, listings *listing.Listings) Row {
+	node, v := outcome.Node, outcome.Verdict
+	row := Row{Node: node.Name, VM: node.VM(), Verdict: v.Action, Rule: v.Rule, Warning: v.Warning, Message: v.Message, unknown: outcome.Unknown}
+	vm := rules.ListedVM(node, listings)
+	switch {
+	case vm != nil:
+		row.VM = vm.ID
+		row.VMStatus = string(vm.Status)
+	case outcome.Missing:
 		row.VMStatus = "MISSING"
+	case node.NamesVM():
+		row.VMStatus = "UNKNOWN"
 	}
-	if v.Doubt != nil {
-		row.Warning = v.Doubt.Reason
+	if v.Problem != nil {
+		row.Warning = v.Problem.Reason
+		row.untrustedFolder = v.Problem.Folder != ""
 	}
-	for _, change := range f.Changes {
+	uninitialized, _ := rules.UninitializedWarning(node, time.Now())
+	if uninitialized != "" && row.Warning == "" && !v.Due() {
+		row.Warning = reason.NodeUninitialized
+		row.Message += " " + uninitialized
+	}
+	for _, change := range outcome.Changes {
 		row.Changes = append(row.Changes, change.Reason)
 	}
 	return row
@@ -114,10 +116,6 @@ func rowOf(f loop.Forecast, survey *verdict.Survey) Row {
 
 // Text implements cli.Explanation.
 func (p *Plan) Text(page *cli.Page) {
-	ruleNames := [...]string{
-		verdict.RuleOurs: "ours", verdict.RuleUnprotected: "protection", verdict.RuleBelievable: "belief", verdict.RuleMissing: "listing",
-		verdict.RuleSilent: "kubelet", verdict.RuleLookup: "lookup", verdict.RuleUnchanged: "last checks",
-	}
 	changeNames := map[reason.Reason]string{
 		reason.ShutdownTaintAdded: "add the shutdown taint", reason.ShutdownTaintRemoved: "remove the shutdown taint",
 		reason.OutOfServiceTaintRemoved: "remove the out-of-service taint", reason.NodeLabeled: "set its labels",
@@ -125,8 +123,8 @@ func (p *Plan) Text(page *cli.Page) {
 	page.Row("NODE", "VM", "STATUS", "VERDICT", "RULE", "WHY")
 	for _, row := range p.Nodes {
 		why := row.Message
-		if slices.ContainsFunc(p.Folders, func(f Folder) bool { return f.Message == why }) {
-			why = "The listing is in doubt; see below."
+		if row.untrustedFolder {
+			why = "The listing is not trusted; see below."
 		}
 		var also []string
 		for _, change := range row.Changes {
@@ -137,10 +135,10 @@ func (p *Plan) Text(page *cli.Page) {
 		if len(also) > 0 {
 			why += " Would " + strings.Join(also, " and ") + "."
 		}
-		page.Row(row.Node, cmp.Or(row.VM, "-"), cmp.Or(row.VMStatus, "-"), string(row.Verdict), fmt.Sprintf("%d: %s", row.Rule, ruleNames[row.Rule]), why)
+		page.Row(row.Node, cmp.Or(row.VM, "-"), cmp.Or(row.VMStatus, "-"), string(row.Verdict), fmt.Sprintf("%d: %s", row.Rule, row.Rule.Name()), why)
 	}
 	for _, folder := range p.Folders {
-		if !folder.Believable {
+		if !folder.Trusted {
 			page.Row(fmt.Sprintf("Warning %s: %s", folder.Warning, folder.Message))
 		}
 	}
@@ -148,10 +146,13 @@ func (p *Plan) Text(page *cli.Page) {
 
 // Status implements cli.Explanation.
 func (p *Plan) Status() error {
+	untrusted := slices.ContainsFunc(p.Folders, func(f Folder) bool { return !f.Trusted })
+	unknown := slices.ContainsFunc(p.Nodes, func(r Row) bool { return r.unknown })
+	pending := slices.ContainsFunc(p.Nodes, func(r Row) bool { return len(r.Changes) > 0 || r.Verdict == verdict.Wait })
 	switch {
-	case slices.ContainsFunc(p.Folders, func(f Folder) bool { return !f.Believable }), slices.ContainsFunc(p.Nodes, func(r Row) bool { return r.unknown }):
+	case untrusted || unknown:
 		return cli.ErrTrouble
-	case slices.ContainsFunc(p.Nodes, func(r Row) bool { return len(r.Changes) > 0 || r.Verdict == verdict.Wait }):
+	case pending:
 		return cli.ErrChangesPending
 	}
 	return nil

@@ -5,94 +5,112 @@ import (
 	"slices"
 	"time"
 
+	"github.com/yc-node/yc-node/internal/listing"
 	"github.com/yc-node/yc-node/internal/reason"
 	"github.com/yc-node/yc-node/pruner/internal/verdict"
 )
 
-// maxNodesPerDoubt keeps one failed listing from raising an Event on every Node.
-const maxNodesPerDoubt = 10
+// maxNodesPerProblem keeps one failed listing from raising an Event on every Node.
+const maxNodesPerProblem = 10
 
 // State is how things stand after a step.
 type State struct {
 	// Next is when the next step is due.
 	Next     time.Time
 	Warnings []reason.Notice
-	Survey   *verdict.Survey
+	Listings *listing.Listings
 
 	Nodes, Suspects, Uninitialized int
 	Paused                         bool
 	// Took is how long the verdicts took to reach.
 	Took time.Duration
 
-	// due names the Nodes to settle, in order.
-	due []string
+	due []dueNode
 }
 
 // assess is one decision pass: a verdict on every Node, with no I/O.
 func (p *Pruner) assess() State {
-	began, nodes := p.Now(), p.Cluster.Nodes()
+	began := p.Now()
+	nodes := p.Cluster.Nodes()
 	p.nodeCount = len(nodes)
-	state := State{Next: p.nextListing, Survey: p.survey, Nodes: len(nodes), Paused: p.pause.Holds(), Warnings: slices.Clone(p.taintFailures)}
-	var due []dueNode
-	doubted := map[*verdict.Doubt]int{}
+	state := State{Next: p.nextListing, Listings: p.listings, Nodes: len(nodes), Paused: p.pause.Active(), Warnings: p.tainter.failures.get()}
+	keptBy := map[*listing.Problem]int{}
 	for _, node := range nodes {
-		v, e := p.judge(node), p.evidence[node.UID]
-		if e.Charge == verdict.Missing {
+		v := p.judge(node)
+		e := p.evidence[node.UID]
+		state.wakeAt(v.Until)
+		if e.State == verdict.Missing {
 			state.Suspects++
 		}
-		if !v.Until.IsZero() && v.Until.Before(state.Next) {
-			state.Next = v.Until
-		}
-		if v.Warning == reason.NodeUninitialized {
-			state.Uninitialized++
-		}
 		switch {
-		case v.Doubt != nil:
-			if doubted[v.Doubt]++; doubted[v.Doubt] <= maxNodesPerDoubt {
-				state.Warnings = append(state.Warnings, about(node.Notice(v.Doubt.Reason, v.Message), v.Doubt.Subject))
+		case v.Problem != nil:
+			keptBy[v.Problem]++
+			if keptBy[v.Problem] <= maxNodesPerProblem {
+				state.warn(node.Notice(v.Problem.Reason, v.Message), v.Problem.Subject)
 			}
 		case v.Warning != "":
-			state.Warnings = append(state.Warnings, about(node.Notice(v.Warning, v.Message), string(v.Warning)))
-		case v.Due():
-			due = append(due, dueNode{node.Name, v.Rule == verdict.RuleSilent, e})
+			state.warn(node.Notice(v.Warning, v.Message), string(v.Warning))
+		case v.Due() && p.fruitlessLookups < maxFruitlessLookups:
+			state.due = append(state.due, dueNode{name: node.Name, state: e.State, since: e.Since, failures: e.Failures(), alive: v.Rule == verdict.RuleKubeletSilent})
+		}
+
+		message, dueAt := p.Rules.UninitializedWarning(node, began)
+		state.wakeAt(dueAt)
+		if message != "" {
+			state.Uninitialized++
+			state.warn(node.Notice(reason.NodeUninitialized, message), string(reason.NodeUninitialized))
 		}
 	}
 	for _, folder := range p.Folders {
-		if doubt := p.survey.Doubt(folder); doubt != nil && doubted[doubt] == 0 {
-			state.Warnings = append(state.Warnings, reason.Notice{Reason: doubt.Reason, Message: doubt.Message, Subject: doubt.Subject})
+		if problem := p.listings.Problem(folder); problem != nil && keptBy[problem] == 0 {
+			state.Warnings = append(state.Warnings, problem.Notice())
 		}
 	}
-	if p.badLookups < maxBadLookups && len(due) > 0 {
-		slices.SortStableFunc(due, dueNode.compare)
-		for _, node := range due {
-			state.due = append(state.due, node.name)
-		}
+	if len(state.due) > 0 || len(p.unreadLeases) > 0 {
 		state.Next = began
 	}
 	state.Took = p.Now().Sub(began)
 	return state
 }
 
-func about(notice reason.Notice, subject string) reason.Notice {
+func (s *State) wakeAt(at time.Time) {
+	if !at.IsZero() && at.Before(s.Next) {
+		s.Next = at
+	}
+}
+
+func (s *State) warn(notice reason.Notice, subject string) {
 	notice.Subject = subject
-	return notice
+	s.Warnings = append(s.Warnings, notice)
 }
 
 type dueNode struct {
-	name string
+	name     string
+	state    verdict.VMState
+	since    time.Time
+	failures int
 	// alive is set where the lookup is only to word a Warning.
-	alive    bool
-	evidence verdict.Evidence
+	alive bool
 }
 
-// compare puts a Node whose VM has just gone before a backlog of those whose
-// lookups keep coming to nothing.
-func (a dueNode) compare(b dueNode) int {
-	rank := func(n dueNode) int {
-		if n.alive {
-			return 2*n.evidence.Setbacks() + 1
+// inTurn orders the due Nodes so that a Node whose VM has just gone waits behind no
+// backlog. Every other step starts with the oldest instead, so that none starves.
+func inTurn(due []dueNode, oldestFirst bool) []string {
+	slices.SortStableFunc(due, func(a, b dueNode) int {
+		return cmp.Or(
+			cmp.Compare(a.failures, b.failures),
+			cmp.Compare(oneIf(a.alive), oneIf(b.alive)),
+			cmp.Compare(a.state, b.state),
+			b.since.Compare(a.since),
+		)
+	})
+	first := 0
+	names := make([]string, len(due))
+	for i, node := range due {
+		names[i] = node.name
+		if oldestFirst && node.since.Before(due[first].since) {
+			first = i
 		}
-		return 2 * n.evidence.Setbacks()
 	}
-	return cmp.Or(cmp.Compare(rank(a), rank(b)), b.evidence.Since.Compare(a.evidence.Since))
+	return slices.Concat(names[first:first+1], names[:first], names[first+1:])
 }

@@ -6,8 +6,10 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"pgregory.net/rapid"
 
+	"github.com/yc-node/yc-node/internal/reason"
 	"github.com/yc-node/yc-node/internal/seeded"
 	"github.com/yc-node/yc-node/pkg/inventory"
 	"github.com/yc-node/yc-node/pkg/keys"
@@ -27,7 +29,7 @@ func TestHistories(t *testing.T) {
 				h.run(time.Duration(1+h.Below(45_000)) * time.Millisecond)
 			}
 		}
-		h.calmDown()
+		h.finish()
 		histories++
 		for _, notice := range h.told {
 			if notice.Reason == "NodeDeleted" {
@@ -55,17 +57,18 @@ func newHistory(t *rapid.T) history {
 	rules.GracePeriod = pick(h, 30*time.Second, 25*time.Second, time.Minute)
 	rules.MinNodeAge = pick(h, 0, 2*time.Minute)
 	rules.OutOfServiceAfter = pick(h, 0, 30*time.Second)
-	rules.MaxDeletions = pick(h, nil, new(1), new(2))
+	rules.MaxDeletions = pick(h, nil, new(intstr.FromInt32(1)), new(intstr.FromInt32(2)))
+	rules.PruneUninitializedAfter = pick(h, 0, 90*time.Second)
 	rules.TrustEmptyFolder = h.OneIn(4)
 	h.world = newWorld(t, rules, pick(h, []string{"a"}, []string{"a", "b"})...)
-	h.calmFaults()
+	h.endFaults()
 	for range 2 + h.Below(6) {
 		h.join(time.Hour)
 	}
 	return h
 }
 
-func (h history) calmFaults() {
+func (h history) endFaults() {
 	h.faults = faults{listings: map[string]listingFault{}}
 	for _, n := range h.nodes {
 		_ = h.Refresh(background, n.object.Name)
@@ -91,8 +94,13 @@ func (h history) join(age time.Duration) {
 		h.adopt(old)
 		return
 	}
-	n := h.register(vm, pick(h, recorded, recorded, unrecorded, style(h.Below(int(styles)))), age)
+	n := h.register(vm, pick(h, recorded, recorded, unrecorded, withoutID, style(h.Below(int(styles)))), age)
 	n.noLease = h.OneIn(8)
+	if h.OneIn(6) {
+		n.object.Labels = map[string]string{pick(h, keys.LabelExclude, "node-role.kubernetes.io/control-plane"): ""}
+		n.cached = nil
+		h.changed(n)
+	}
 }
 
 func (h history) happen() {
@@ -110,7 +118,7 @@ func (h history) happen() {
 	case 6, 7:
 		h.fault()
 	case 8:
-		h.calmFaults()
+		h.endFaults()
 		h.paused = false
 	case 9:
 		pick(h, h.elect, h.elect, func() { h.paused = true }, func() { h.pass(5 * time.Minute) })()
@@ -162,7 +170,7 @@ func (h history) toNode() func(*node) {
 
 func (h history) fault() {
 	f, folder := &h.faults, pick(h, h.folders...)
-	switch h.Below(15) {
+	switch h.Below(16) {
 	case 0:
 		f.listings[folder] = listingFault{hide: h.Below(4), fail: true}
 	case 1, 2:
@@ -194,22 +202,32 @@ func (h history) fault() {
 				n.renew(h.now)
 			}
 		})
+	case 13:
+		f.journalFails = true
 	default:
 		f.beforeWrite = h.toNode()
 	}
 }
 
-// calmDown ends the faults, and holds the pruner to the bound of docs/how-it-works.md.
-func (h history) calmDown() {
-	h.calmFaults()
+// finish ends the faults, and holds the pruner to the bound of docs/how-it-works.md.
+func (h history) finish() {
+	h.endFaults()
 	h.paused = false
-	believableAgain := notReadyAfter + 2*h.rules.Interval
+	trustedAgain := notReadyAfter + 2*h.rules.Interval
 	waitForBudget := time.Duration(len(h.nodes)/h.rules.PerMinute(0)+1) * time.Minute
-	deadline := h.now.Add(max(believableAgain+h.rules.GracePeriod, h.rules.MinNodeAge, 5*time.Minute) + h.rules.Interval + waitForBudget)
-	for h.run(believableAgain); len(h.deletable()) > 0; h.run(h.rules.Interval) {
+	deadline := h.now.Add(max(trustedAgain+h.rules.GracePeriod, h.rules.MinNodeAge, 5*time.Minute) + h.rules.Interval + waitForBudget)
+	for h.run(trustedAgain); len(h.deletable()) > 0; h.run(h.rules.Interval) {
 		h.require(h.now.Before(deadline), h.deletable()[0], "the rules allow its deletion, and it is still there")
 	}
+	h.run(h.rules.Interval + time.Second)
+	for _, n := range h.deleted {
+		onRecord := slices.ContainsFunc(h.told, func(told reason.Notice) bool { return told.Reason == reason.NodeDeleted && told.UID == n.object.UID })
+		h.require(onRecord, n, "its deletion is not on record")
+	}
 	for _, n := range h.nodes {
+		if n.object.Spec.ProviderID == "" {
+			continue
+		}
 		if vm := h.shown(n); vm != nil && vm.Status == inventory.Stopped {
 			h.require(n.tainted(keys.TaintShutdown), n, "its VM is stopped, and it lacks the shutdown taint")
 		} else if vm != nil && vm.Status == inventory.Running && n.cached.Ready {

@@ -1,70 +1,121 @@
 package loop
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/yc-node/yc-node/internal/kube"
+	"github.com/yc-node/yc-node/internal/listing"
 	"github.com/yc-node/yc-node/internal/reason"
 	"github.com/yc-node/yc-node/pruner/internal/verdict"
 )
 
-const (
-	// batchTimeout bounds a round's Lease reads, and again its taints. What is
-	// cut off is done at the next listing.
-	batchTimeout = 20 * time.Second
-	// taintTries is how often a taint is decided again after a conflict.
-	taintTries = 5
-)
-
-// observe is one round: the listings, the suspects' Leases, and the taints that follow.
+// observe starts a round: it lists the folders, and finds the suspects.
 func (p *Pruner) observe(ctx context.Context) {
-	listings := make([]verdict.Listing, len(p.Folders))
-	p.each(len(listings), func(i int) {
-		vms, err := p.Cloud.List(ctx, p.Folders[i])
-		listings[i] = verdict.Listing{Folder: p.Folders[i], VMs: vms, Err: err}
-	})
-	if ctx.Err() != nil && p.survey != nil {
+	listings := p.list(ctx)
+	if ctx.Err() != nil && p.listings != nil {
 		return
 	}
-	nodes, now := p.Cluster.Nodes(), p.Now()
-	p.survey, p.badLookups = verdict.NewSurvey(p.Rules, listings, nodes), 0
+	p.listings = listings
+	p.fruitlessLookups = 0
 
-	var suspects []*verdict.Node
-	evidence, announced := make(map[types.UID]verdict.Evidence, len(p.evidence)), map[types.UID]bool{}
-	for _, node := range nodes {
-		if p.announced[node.UID] && p.survey.VM(node) == nil {
-			announced[node.UID] = true
-		}
-		e := p.evidence[node.UID].AfterSurvey(p.Rules, p.survey, node, now)
-		if e.Charge == verdict.NoCharge {
-			continue
-		}
-		evidence[node.UID], suspects = e, append(suspects, node)
-		if e.Charge == verdict.Missing && !node.Protected && !announced[node.UID] {
-			announced[node.UID] = true
-			p.Changed(node.Notice(reason.VMMissing, fmt.Sprintf(
-				"The VM %s is not in the listing. If that lasts %s, with the kubelet silent, and a lookup agrees, the Node will be deleted.",
-				node.VM(), p.Rules.GracePeriod)))
-		}
-	}
-	p.evidence, p.announced = evidence, announced
-
-	p.readLeases(ctx, suspects)
+	nodes := p.Cluster.Nodes()
+	p.updateEvidence(nodes)
+	p.announceMissing(nodes)
+	p.queueLeases(nodes)
 	p.readPause(ctx)
-	p.taint(ctx, nodes)
+	p.onListings(ctx, listings)
 }
 
-func (p *Pruner) readLeases(ctx context.Context, suspects []*verdict.Node) {
-	if len(suspects) == 0 {
-		return
+func (p *Pruner) list(ctx context.Context) *listing.Listings {
+	folders := make([]listing.Folder, len(p.Folders))
+	p.each(len(folders), func(i int) {
+		vms, err := p.Cloud.List(ctx, p.Folders[i])
+		folders[i] = listing.Folder{ID: p.Folders[i], VMs: vms, Err: err}
+	})
+	return verdict.JudgeListings(p.Rules, folders, p.Cluster.Nodes())
+}
+
+func (p *Pruner) updateEvidence(nodes []*verdict.Node) {
+	now := p.Now()
+	evidence := make(map[types.UID]verdict.Evidence, len(p.evidence))
+	for _, node := range nodes {
+		e := p.evidence[node.UID]
+		if e.Done && !p.DryRun {
+			// The Node is back as it was, as after a restore of etcd, so its case starts again.
+			e = verdict.Evidence{}
+		}
+		e = e.AfterListings(p.Rules, p.listings, node, now)
+		if !e.IsEmpty() {
+			evidence[node.UID] = e
+		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, batchTimeout)
-	defer cancel()
+	p.evidence = evidence
+}
+
+func (p *Pruner) announceMissing(nodes []*verdict.Node) {
+	announced := map[types.UID]bool{}
+	for _, node := range nodes {
+		switch {
+		case p.announced[node.UID] && p.Rules.ListedVM(node, p.listings) == nil:
+			announced[node.UID] = true
+		case p.evidence[node.UID].State == verdict.Missing && !node.Protected:
+			announced[node.UID] = true
+			p.Changed(node.Notice(reason.VMMissing, p.describeMissing(node)))
+		}
+	}
+	p.announced = announced
+}
+
+func (p *Pruner) describeMissing(node *verdict.Node) string {
+	if !node.NamesVM() {
+		return fmt.Sprintf("No listed VM fits the Node's name or address. If it stays uninitialized, with the kubelet silent for %s, it will be deleted.",
+			p.Rules.PruneUninitializedAfter)
+	}
+	return fmt.Sprintf("The VM %s is not in the listing. If that lasts %s, with the kubelet silent, and a lookup agrees, the Node will be deleted.",
+		node.VM(), p.Rules.GracePeriod)
+}
+
+// queueLeases puts the Lease that has waited longest first, so that no suspect
+// starves when a round is too short to read them all.
+func (p *Pruner) queueLeases(nodes []*verdict.Node) {
+	var suspects []*verdict.Node
+	for _, node := range nodes {
+		if p.evidence[node.UID].State != verdict.NotSuspect && !node.Protected {
+			suspects = append(suspects, node)
+		}
+	}
+	slices.SortStableFunc(suspects, func(a, b *verdict.Node) int {
+		first, second := p.evidence[a.UID], p.evidence[b.UID]
+		// Missing sorts before Stopped, and a new suspect before a backlog.
+		return cmp.Or(first.LeaseReadAt().Compare(second.LeaseReadAt()), cmp.Compare(first.State, second.State), second.Since.Compare(first.Since))
+	})
+	p.unreadLeases = make([]string, len(suspects))
+	for i, node := range suspects {
+		p.unreadLeases[i] = node.Name
+	}
+}
+
+func (p *Pruner) readSomeLeases(ctx context.Context) {
+	end := p.Now().Add(timeSlice)
+	for len(p.unreadLeases) > 0 && p.Now().Before(end) && ctx.Err() == nil {
+		size := min(max(p.Parallel, 1), len(p.unreadLeases))
+		var batch []*verdict.Node
+		for _, name := range p.unreadLeases[:size] {
+			node := p.Cluster.Node(name)
+			if node != nil && p.evidence[node.UID].State != verdict.NotSuspect {
+				batch = append(batch, node)
+			}
+		}
+		p.unreadLeases = p.unreadLeases[size:]
+		p.readLeases(ctx, batch...)
+	}
+}
+
+func (p *Pruner) readLeases(ctx context.Context, suspects ...*verdict.Node) {
 	after := make([]verdict.Evidence, len(suspects))
 	p.each(len(suspects), func(i int) {
 		node := suspects[i]
@@ -78,55 +129,4 @@ func (p *Pruner) readLeases(ctx context.Context, suspects []*verdict.Node) {
 
 func (p *Pruner) readPause(ctx context.Context) {
 	p.pause.On, p.pause.Err = p.Cluster.Paused(ctx)
-}
-
-func (p *Pruner) taint(ctx context.Context, nodes []*verdict.Node) {
-	var stale []*verdict.Node
-	for _, node := range nodes {
-		if _, changes := verdict.Taints(node, p.survey); len(changes) > 0 {
-			stale = append(stale, node)
-		}
-	}
-	if p.taintFailures = nil; len(stale) == 0 {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, batchTimeout)
-	defer cancel()
-	failures := make([]reason.Notice, len(stale))
-	p.each(len(stale), func(i int) {
-		if err := p.taintOne(ctx, stale[i]); err != nil {
-			failures[i] = writeFailed(stale[i], err)
-		}
-	})
-	p.taintFailures = slices.DeleteFunc(failures, func(n reason.Notice) bool { return n.Reason == "" })
-}
-
-func (p *Pruner) taintOne(ctx context.Context, node *verdict.Node) (err error) {
-	for range taintTries {
-		taints, changes := verdict.Taints(node, p.survey)
-		if len(changes) == 0 {
-			return nil
-		}
-		if err = p.Writer.SetTaints(ctx, node, taints); err == nil {
-			for _, change := range changes {
-				p.Changed(change)
-			}
-		}
-		if !kube.IsStale(err) {
-			return err
-		}
-		if err := p.Cluster.Refresh(ctx, node.Name); err != nil {
-			return err
-		}
-		if node = p.Cluster.Node(node.Name); node == nil {
-			return nil
-		}
-	}
-	return err
-}
-
-func writeFailed(node *verdict.Node, err error) reason.Notice {
-	notice := node.Notice(reason.WriteFailed, verdict.WriteFailure(err))
-	notice.Subject = string(reason.WriteFailed)
-	return notice
 }

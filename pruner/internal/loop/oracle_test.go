@@ -8,26 +8,25 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/yc-node/yc-node/internal/listing"
 	"github.com/yc-node/yc-node/pkg/inventory"
 	"github.com/yc-node/yc-node/pkg/keys"
-	"github.com/yc-node/yc-node/pruner/internal/verdict"
 )
 
 // term is what the world has shown the present leader. The checks here restate the
 // rules from that, and from the truth, with none of the verdict package's logic.
 type term struct {
-	listings []verdict.Listing
-	// believed says of each Node whether the last listings could convict it, and
+	listings []listing.Folder
+	// trusted says of each Node whether the last listings could show its VM gone, and
 	// since is the start of its unbroken run of "missing" or "stopped".
-	believed    map[*node]bool
-	since       map[*node]spell
+	trusted     map[*node]bool
+	since       map[*node]streak
 	lookups     map[string]lookup
 	leaseFailed map[*node]time.Time
-	acted       map[string][]time.Time
-	mostNodes   int
+	relisted    map[string]relisting
 }
 
-type spell struct {
+type streak struct {
 	state string
 	from  time.Time
 }
@@ -38,10 +37,17 @@ type lookup struct {
 	err error
 }
 
+// relisting is a listing that stood in for a lookup.
+type relisting struct {
+	at  time.Time
+	vms []inventory.VM
+	err error
+}
+
 func newTerm() term {
 	return term{
-		believed: map[*node]bool{}, since: map[*node]spell{}, lookups: map[string]lookup{},
-		leaseFailed: map[*node]time.Time{}, acted: map[string][]time.Time{},
+		trusted: map[*node]bool{}, since: map[*node]streak{}, lookups: map[string]lookup{},
+		leaseFailed: map[*node]time.Time{}, relisted: map[string]relisting{},
 	}
 }
 
@@ -65,6 +71,9 @@ func (n *node) lookupKey() string {
 }
 
 func (n *node) folder() string {
+	if n.object.Spec.ProviderID == "" {
+		return ""
+	}
 	if folder := n.object.Annotations[keys.AnnotationFolderID]; folder != "" {
 		return folder
 	}
@@ -77,27 +86,36 @@ func (w *world) ours(n *node) bool {
 	return (n.knownByID() || name != "") && (n.folder() == "" || slices.Contains(w.folders, n.folder()))
 }
 
+// prunedWithoutID is true where --prune-uninitialized-after applies.
+func (w *world) prunedWithoutID(n *node) bool {
+	return w.rules.PruneUninitializedAfter > 0 && n.object.Spec.ProviderID == "" && n.tainted(keys.TaintUninitialized) && len(n.object.Labels) == 0
+}
+
 // shown returns the Node's VM as the last listings have it.
 func (w *world) shown(n *node) *inventory.VM {
 	folder, name := n.namedAs()
-	for _, listing := range slices.Backward(w.term.listings) {
-		for i, vm := range listing.VMs {
+	for _, l := range slices.Backward(w.term.listings) {
+		for i, vm := range l.VMs {
+			if w.prunedWithoutID(n) && vm.Name == n.object.Name {
+				return &l.VMs[i]
+			}
 			if n.knownByID() && vm.ID == n.vm.ID || !n.knownByID() && vm.FolderID == folder && vm.Name == name {
-				return &listing.VMs[i]
+				return &l.VMs[i]
 			}
 		}
 	}
 	return nil
 }
 
-func (w *world) sawListing(listing verdict.Listing) {
-	if listing.Folder == w.folders[0] {
+func (w *world) sawListing(folder listing.Folder) {
+	if folder.ID == w.folders[0] {
 		w.term.listings = nil
 	}
-	if w.term.listings = append(w.term.listings, listing); len(w.term.listings) < len(w.folders) {
+	w.term.listings = append(w.term.listings, folder)
+	if len(w.term.listings) < len(w.folders) {
 		return
 	}
-	w.term.mostNodes = max(w.term.mostNodes, len(w.nodes))
+	w.mostNodes = max(w.mostNodes, len(w.nodes))
 	votes, witnesses := map[string]int{}, 0
 	for _, n := range w.nodes {
 		if vm := w.shown(n); w.ours(n) && n.cached.Ready && vm != nil {
@@ -108,22 +126,22 @@ func (w *world) sawListing(listing verdict.Listing) {
 		}
 	}
 	for _, n := range w.nodes {
-		believed := n.folder() != "" || witnesses > 0
+		trusted := n.folder() != "" || witnesses > 0
 		for _, l := range w.term.listings {
-			if n.folder() == "" || n.folder() == l.Folder {
-				believed = believed && l.Err == nil && (len(l.VMs) > 0 || w.rules.TrustEmptyFolder) && votes[l.Folder] >= 0
+			if n.folder() == "" || n.folder() == l.ID {
+				trusted = trusted && l.Err == nil && (len(l.VMs) > 0 || w.rules.TrustEmptyFolder) && votes[l.ID] >= 0
 			}
 		}
 		// Ready Nodes that record no folder, and are in no listing, cast doubt on all.
-		w.term.believed[n] = believed && votes[""] == 0
+		w.term.trusted[n] = trusted && votes[""] == 0
 		state := "missing"
 		if vm := w.shown(n); vm != nil {
 			state = string(vm.Status)
 		}
-		if !believed || witnesses+votes[""] < 0 {
+		if !trusted || witnesses+votes[""] < 0 {
 			delete(w.term.since, n)
 		} else if w.term.since[n].state != state {
-			w.term.since[n] = spell{state, w.now}
+			w.term.since[n] = streak{state, w.now}
 		}
 	}
 }
@@ -140,7 +158,7 @@ func (n *node) tainted(key string) bool {
 
 func (w *world) unprotected(n *node) bool {
 	_, protected := n.object.Annotations[keys.AnnotationProtect]
-	return w.ours(n) && !protected && !n.tainted(keys.TaintUninitialized)
+	return (w.ours(n) || w.prunedWithoutID(n)) && !protected
 }
 
 // checkEvidence holds what a deletion and an out-of-service taint both need.
@@ -148,29 +166,44 @@ func (w *world) checkEvidence(n *node, state string, wait time.Duration) {
 	w.require(w.unprotected(n), n, "it is not ours, or is protected")
 	w.require(w.now.Sub(n.object.CreationTimestamp.Time) >= w.rules.MinNodeAge, n, "it is too young")
 	run := w.term.since[n]
-	w.require(run.state == state && w.now.Sub(run.from) >= wait, n, "believable listings have not shown it "+state+" for long enough")
+	w.require(run.state == state && w.now.Sub(run.from) >= wait, n, "trusted listings have not shown it "+state+" for long enough")
 	w.require(!n.alive, n, "its kubelet heartbeats")
 	w.require(n.noLease || w.now.Sub(n.lastSign) >= wait, n, "its kubelet has not been silent for long enough")
 	w.require(!n.noLease || n.ready().Status != corev1.ConditionTrue, n, "it has no Lease, and is Ready")
 	w.require(w.now.Sub(w.term.leaseFailed[n]) >= wait, n, "its Lease could not be read during the wait")
 	w.require(!w.paused && !w.faults.pauseFails, n, "pruning is, or may be, paused")
 
-	recent := slices.DeleteFunc(w.term.acted[state], func(at time.Time) bool { return w.now.Sub(at) >= time.Minute })
-	limit := max(10, w.term.mostNodes/10)
+	recent := slices.DeleteFunc(w.acted[state], func(at time.Time) bool { return w.now.Sub(at) >= time.Minute })
+	limit := max(10, w.mostNodes/10)
 	if w.rules.MaxDeletions != nil {
-		limit = *w.rules.MaxDeletions
+		limit = w.rules.MaxDeletions.IntValue()
 	}
 	w.require(len(recent) < limit, n, "the budget is spent")
-	w.term.acted[state] = append(recent, w.now)
+	w.acted[state] = append(recent, w.now)
 }
 
 func (w *world) checkDeletion(n *node) {
 	w.checkEvidence(n, "missing", w.rules.GracePeriod)
+	if w.prunedWithoutID(n) {
+		w.checkDeletionWithoutID(n)
+		return
+	}
 	last := w.term.lookups[n.lookupKey()]
 	w.require(errors.Is(last.err, inventory.ErrNotFound) && w.now.Sub(last.at) <= 10*time.Second, n, "no lookup has just said NotFound")
 	// The one exception: a name cannot follow a VM that was renamed or moved.
 	findable := n.knownByID() || n.lookupKey() == n.vm.FolderID+"/"+n.vm.Name
 	w.require(!slices.Contains(w.vms, n.vm) || w.faults.lookupsDeny || !findable, n, "its VM exists, and a lookup can see it")
+}
+
+func (w *world) checkDeletionWithoutID(n *node) {
+	wait := w.rules.PruneUninitializedAfter
+	w.require(w.now.Sub(n.object.CreationTimestamp.Time) >= wait, n, "it has not been uninitialized for long enough")
+	w.require(n.noLease || w.now.Sub(n.lastSign) >= wait, n, "it has not been silent for long enough")
+	for _, folder := range w.folders {
+		last := w.term.relisted[folder]
+		fits := slices.ContainsFunc(last.vms, func(vm inventory.VM) bool { return vm.Name == n.object.Name })
+		w.require(last.err == nil && !fits && w.now.Sub(last.at) <= 20*time.Second, n, "no fresh listing has just lacked its name")
+	}
 }
 
 func (w *world) checkTaints(n *node, taints []corev1.Taint) {
@@ -182,13 +215,18 @@ func (w *world) checkTaints(n *node, taints []corev1.Taint) {
 	vm := w.shown(n)
 	after := node{object: corev1.Node{Spec: corev1.NodeSpec{Taints: taints}}}
 	if vm == nil {
-		w.require(n.ready().Status == corev1.ConditionTrue && !after.tainted(keys.TaintOutOfService) &&
-			after.tainted(keys.TaintShutdown) == n.tainted(keys.TaintShutdown), n, "no listing shows its VM")
+		w.require(n.ready().Status == corev1.ConditionTrue && !slices.ContainsFunc(taints, func(t corev1.Taint) bool { return t.Value == keys.OutOfServiceValue }),
+			n, "no listing shows its VM")
+		if after.tainted(keys.TaintShutdown) != n.tainted(keys.TaintShutdown) {
+			w.require(!after.tainted(keys.TaintShutdown) && !n.lastSign.Before(n.shutDownAt), n, "its kubelet has been silent since the shutdown taint")
+			w.require(!w.ours(n) || !w.term.trusted[n], n, "a trusted listing lacks its VM")
+		}
 		return
 	}
 	switch had, has := n.tainted(keys.TaintShutdown), after.tainted(keys.TaintShutdown); {
 	case has && !had:
 		w.require(slices.Contains([]inventory.Status{"STOPPING", "STOPPED", "CRASHED", "DELETING"}, vm.Status), n, "its VM is not shut down")
+		n.shutDownAt = w.now
 	case had && !has:
 		w.require(vm.Status == inventory.Running && n.ready().Status == corev1.ConditionTrue, n, "it lost the shutdown taint too early")
 	}
@@ -206,6 +244,6 @@ func (w *world) checkTaints(n *node, taints []corev1.Taint) {
 // deletable returns the Nodes that the rules allow to go, once all faults have stopped.
 func (w *world) deletable() []*node {
 	return slices.DeleteFunc(slices.Clone(w.nodes), func(n *node) bool {
-		return !w.unprotected(n) || n.alive || !w.term.believed[n] || w.shown(n) != nil || n.knownByID() && slices.Contains(w.vms, n.vm)
+		return !w.unprotected(n) || n.alive || !w.term.trusted[n] || w.shown(n) != nil || n.knownByID() && slices.Contains(w.vms, n.vm)
 	})
 }

@@ -5,6 +5,9 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
 	"github.com/yc-node/yc-node/internal/reason"
 	"github.com/yc-node/yc-node/pkg/inventory"
 	"github.com/yc-node/yc-node/pkg/keys"
@@ -98,7 +101,7 @@ func TestCloudCallsDoNotGrowWithTroubledNodes(t *testing.T) {
 	}
 }
 
-func TestABacklogOfBadLookupsDoesNotHoldUpANewDeletion(t *testing.T) {
+func TestABacklogOfFruitlessLookupsDoesNotHoldUpANewDeletion(t *testing.T) {
 	w := newWorld(t, defaultRules(), "a")
 	nodes := w.workers(200)
 	for _, n := range nodes[:90] {
@@ -108,6 +111,73 @@ func TestABacklogOfBadLookupsDoesNotHoldUpANewDeletion(t *testing.T) {
 	w.deleteVM(nodes[199].vm)
 	if w.run(41 * time.Second); len(w.nodes) != 199 {
 		t.Errorf("%d Nodes, want 199", len(w.nodes))
+	}
+}
+
+func TestNoDeadNodeStarvesBehindOtherSuspects(t *testing.T) {
+	for name, trouble := range map[string]func(*world, *node){
+		"protected": func(w *world, n *node) {
+			w.deleteVM(n.vm)
+			n.object.Annotations[keys.AnnotationProtect] = ""
+			w.changed(n)
+		},
+		"with live kubelets": func(w *world, n *node) { w.deleteVM(n.vm); n.alive = true },
+		"stopped": func(w *world, n *node) {
+			n.alive, n.vm.Status = false, inventory.Stopped
+			n.object.Spec.Taints = []corev1.Taint{{Key: keys.TaintShutdown, Effect: corev1.TaintEffectNoSchedule}}
+			w.changed(n)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			rules := defaultRules()
+			rules.OutOfServiceAfter, rules.MaxDeletions = 30*time.Second, new(intstr.FromInt32(1000))
+			w := newWorld(t, rules, "a")
+			nodes := w.workers(300)
+			for _, n := range nodes[:140] {
+				trouble(w, n)
+			}
+			w.faults.apiLatency = 250 * time.Millisecond
+			w.run(41 * time.Second)
+			w.deleteVM(nodes[299].vm)
+			if w.run(47 * time.Second); len(w.nodes) != 299 {
+				t.Errorf("%d Nodes, want 299", len(w.nodes))
+			}
+		})
+	}
+}
+
+func TestTheBudgetOutlastsALeader(t *testing.T) {
+	rules := defaultRules()
+	rules.MaxDeletions = new(intstr.FromInt32(5))
+	w := newWorld(t, rules, "a")
+	for _, n := range w.workers(40)[:15] {
+		w.deleteVM(n.vm)
+	}
+	w.run(31 * time.Second)
+	w.elect()
+	if w.run(58 * time.Second); len(w.nodes) != 35 {
+		t.Fatalf("%d Nodes within a minute of the first deletion, want 35", len(w.nodes))
+	}
+	if w.run(2 * time.Second); len(w.nodes) != 30 {
+		t.Fatalf("%d Nodes after that minute, want 30", len(w.nodes))
+	}
+}
+
+func TestAFailedListingDoesNotRestartTheSilenceOfANodeWithoutID(t *testing.T) {
+	rules := defaultRules()
+	rules.PruneUninitializedAfter = time.Hour
+	w := newWorld(t, rules, "a")
+	w.workers(3)
+	w.deleteVM(w.register(w.createVM("new", "a"), withoutID, 0).vm)
+	w.run(50 * time.Minute)
+	w.faults.listings = map[string]listingFault{"a": {fail: true}}
+	w.run(time.Minute)
+	w.faults.listings = nil
+	if w.run(9*time.Minute - time.Second); len(w.nodes) != 4 || w.warnings(reason.NodeUninitialized) != 1 {
+		t.Fatalf("%d Nodes and the warnings %v before the hour is over", len(w.nodes), w.state.Warnings)
+	}
+	if w.run(2 * time.Second); len(w.nodes) != 3 {
+		t.Fatal("not deleted after the hour")
 	}
 }
 
@@ -132,7 +202,7 @@ func TestAFailedListingWarnsOnFewNodes(t *testing.T) {
 	}
 }
 
-func TestForeseeGivesALeadersVerdictsAndWritesNothing(t *testing.T) {
+func TestPreviewGivesALeadersVerdictsAndWritesNothing(t *testing.T) {
 	w := newWorld(t, defaultRules(), "a")
 	nodes := w.workers(8)
 	w.deleteVM(nodes[0].vm)
@@ -142,19 +212,19 @@ func TestForeseeGivesALeadersVerdictsAndWritesNothing(t *testing.T) {
 	nodes[3].alive, nodes[3].vm.Status = false, inventory.Stopped
 	w.pass(time.Minute)
 
-	forecasts, _ := loop.Foresee(background, w.config())
+	outcomes, _ := loop.Preview(background, w.config())
 	for i, want := range []verdict.Verdict{
-		{Action: verdict.Delete, Rule: verdict.RuleUnchanged},
-		{Action: verdict.Wait, Rule: verdict.RuleSilent},
+		{Action: verdict.Delete, Rule: verdict.RuleLastChecks},
+		{Action: verdict.Wait, Rule: verdict.RuleKubeletSilent},
 		{Action: verdict.Keep, Rule: verdict.RuleLookup},
-		{Action: verdict.Keep, Rule: verdict.RuleMissing},
+		{Action: verdict.Keep, Rule: verdict.RuleVMMissing},
 	} {
-		if got := forecasts[i].Verdict; got.Action != want.Action || got.Rule != want.Rule {
+		if got := outcomes[i].Verdict; got.Action != want.Action || got.Rule != want.Rule {
 			t.Errorf("Node %d: got %+v, want %s by rule %d", i, got, want.Action, want.Rule)
 		}
 	}
-	if forecasts[3].Changes[0].Reason != reason.ShutdownTaintAdded {
-		t.Errorf("the stopped VM's Node would get %v", forecasts[3].Changes)
+	if outcomes[3].Changes[0].Reason != reason.ShutdownTaintAdded {
+		t.Errorf("the stopped VM's Node would get %v", outcomes[3].Changes)
 	}
 	if len(w.nodes) != 8 || nodes[3].tainted(keys.TaintShutdown) {
 		t.Error("it wrote")

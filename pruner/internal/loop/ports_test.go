@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/yc-node/yc-node/internal/listing"
 	"github.com/yc-node/yc-node/pkg/inventory"
 	"github.com/yc-node/yc-node/pruner/internal/verdict"
 )
@@ -33,8 +34,9 @@ type faults struct {
 	leasesFail, pauseFails     bool
 	writesFail, repliesGetLost bool
 	watchStuck                 bool
-	latency                    time.Duration
-	// inLookup and beforeWrite happen once, to the Node that is being settled.
+	journalFails               bool
+	latency, apiLatency        time.Duration
+	// inLookup and beforeWrite happen once, to the Node that is due.
 	inLookup, beforeWrite func(*node)
 }
 
@@ -60,7 +62,11 @@ func (w *world) listed(folder string) ([]inventory.VM, error) {
 func (w *world) List(_ context.Context, folder string) ([]inventory.VM, error) {
 	w.cloudCall()
 	vms, err := w.listed(folder)
-	w.sawListing(verdict.Listing{Folder: folder, VMs: vms, Err: err})
+	if w.assessing {
+		w.term.relisted[folder] = relisting{w.now, vms, err}
+	} else {
+		w.sawListing(listing.Folder{ID: folder, VMs: vms, Err: err})
+	}
 	return vms, err
 }
 
@@ -97,6 +103,7 @@ func once(hook *func(*node), n *node) {
 }
 
 func (w *world) Nodes() []*verdict.Node {
+	w.assessing = true
 	nodes := make([]*verdict.Node, len(w.nodes))
 	for i, n := range w.nodes {
 		nodes[i] = n.cached
@@ -119,6 +126,7 @@ func (w *world) Refresh(_ context.Context, name string) error {
 }
 
 func (w *world) Renewal(_ context.Context, name string) (verdict.Renewal, error) {
+	w.pass(w.faults.apiLatency)
 	n := w.find(name)
 	switch {
 	case n == nil:
@@ -141,6 +149,7 @@ func (w *world) Paused(context.Context) (bool, error) {
 
 // write is the API server's part: the preconditions, and then the change.
 func (w *world) write(on *verdict.Node, change func(*node)) error {
+	w.pass(w.faults.apiLatency)
 	if n := w.find(on.Name); n != nil {
 		once(&w.faults.beforeWrite, n)
 	}
@@ -164,6 +173,7 @@ func (w *world) Delete(_ context.Context, on *verdict.Node) error {
 	return w.write(on, func(n *node) {
 		w.checkDeletion(n)
 		w.remove(on.Name)
+		w.deleted = append(w.deleted, n)
 	})
 }
 
@@ -178,5 +188,16 @@ func (w *world) SetTaints(_ context.Context, on *verdict.Node, taints []corev1.T
 
 func (w *world) SetLabels(context.Context, *verdict.Node, map[string]string) error {
 	w.t.Fatalf("a step wrote labels, which could delay a verdict")
+	return nil
+}
+
+func (w *world) Inherited() string     { return w.journal }
+func (w *world) SaveLater(text string) { w.unsaved = text }
+
+func (w *world) Save(_ context.Context, text string) error {
+	if w.faults.journalFails {
+		return errDown
+	}
+	w.journal, w.unsaved = text, text
 	return nil
 }

@@ -1,126 +1,134 @@
 // Package loop runs one leader's term: it lists, gathers evidence, asks for
-// verdicts and carries them out. It reaches the world through three interfaces
+// verdicts and carries them out. It reaches the world through a few interfaces
 // and a clock, so a simulation can drive all of it.
 package loop
 
 import (
 	"context"
+	"log/slog"
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/yc-node/yc-node/internal/listing"
 	"github.com/yc-node/yc-node/internal/reason"
-	"github.com/yc-node/yc-node/pkg/inventory"
+	"github.com/yc-node/yc-node/pruner/internal/journal"
 	"github.com/yc-node/yc-node/pruner/internal/verdict"
 )
 
-// Cloud is the Compute API.
-type Cloud interface {
-	List(ctx context.Context, folder string) ([]inventory.VM, error)
-	Get(ctx context.Context, id string) (inventory.VM, error)
-	Named(ctx context.Context, folder, name string) (inventory.VM, error)
-}
-
-// Cluster reads Kubernetes.
-type Cluster interface {
-	// Nodes returns the cached Nodes by name, and Node one of them, or nil.
-	Nodes() []*verdict.Node
-	Node(name string) *verdict.Node
-	// Refresh reads a Node past the cache, and into it.
-	Refresh(ctx context.Context, name string) error
-	Renewal(ctx context.Context, node string) (verdict.Renewal, error)
-	Paused(ctx context.Context) (bool, error)
-}
-
-// Writer makes every write. A deletion and taints hold only for the very state
-// of the Node that they are given.
-type Writer interface {
-	Delete(ctx context.Context, node *verdict.Node) error
-	SetTaints(ctx context.Context, node *verdict.Node, taints []corev1.Taint) error
-	SetLabels(ctx context.Context, node *verdict.Node, labels map[string]string) error
-}
+// timeSlice is how long a step reads Leases, and how long it acts on due Nodes.
+// What is left waits for the next step, so that neither queue delays the other.
+const timeSlice = time.Second
 
 // Config is what a Pruner works with.
 type Config struct {
 	Rules   verdict.Rules
 	Folders []string
+	// DryRun replaces the Writer and the Handover with ones that write nothing.
+	DryRun bool
 
-	Cloud   Cloud
-	Cluster Cluster
-	Writer  Writer
+	Cloud    Cloud
+	Cluster  Cluster
+	Writer   Writer
+	Handover Handover
 	// Changed is told each change that was made.
 	Changed func(reason.Notice)
+	Log     *slog.Logger
 	Now     func() time.Time
 	// Parallel is how many listings, Lease reads or taints may be under way at once.
 	Parallel int
 }
 
-// Pruner is one leader's memory. A new leader starts with none, which restarts
-// every clock.
+// Pruner is one leader's memory. A new leader starts with no evidence, which
+// restarts every clock. It inherits only the journal.
 type Pruner struct {
 	Config
 
-	survey      *verdict.Survey
+	listings    *listing.Listings
 	nextListing time.Time
-	evidence    map[types.UID]verdict.Evidence
-	budgets     map[verdict.Charge]verdict.Budget
-	nodeCount   int
-	pause       verdict.Pause
+	// onListings hands each round of listings to the tainter and the labeler.
+	onListings func(context.Context, *listing.Listings)
+	tainter    *tainter
+
+	evidence map[types.UID]verdict.Evidence
+	// unreadLeases names the suspects whose Leases this round has yet to read.
+	unreadLeases []string
 	// announced holds the Nodes whose missing VM has had its Event. Unlike the
 	// evidence, it outlasts a failed listing.
 	announced map[types.UID]bool
-	// taintFailures are from the last listing's taints.
-	taintFailures []reason.Notice
-	// badLookups counts those since the last listing that did not bear a charge out.
-	badLookups int
+	// fruitlessLookups counts those since the last listing that confirmed nothing.
+	fruitlessLookups int
+	// oldestFirst alternates between steps. See inTurn.
+	oldestFirst bool
+
+	journal   journal.Journal
+	nodeCount int
+	pause     verdict.Pause
 }
 
 // New returns a Pruner that has seen nothing.
 func New(config Config) *Pruner {
-	return &Pruner{Config: config, budgets: map[verdict.Charge]verdict.Budget{}}
+	if config.DryRun {
+		config.Writer = dryRunWriter{}
+		config.Handover = NoHandover{}
+	}
+	inherited, err := journal.Parse(config.Handover.Inherited(), config.Now())
+	if err != nil {
+		config.Log.Warn("cannot read the last leader's journal, so the budget of deletions starts afresh", "error", err)
+	}
+	p := &Pruner{Config: config, journal: inherited, tainter: &tainter{Config: config}}
+	// Run moves this to the background.
+	p.onListings = func(ctx context.Context, listings *listing.Listings) {
+		p.tainter.taintAll(ctx, listings, func() bool { return false })
+	}
+	return p
 }
 
-// Step lists if that is due, acts on the Nodes that are due, and says how things stand.
+// Step lists if that is due, reads some Leases, acts on some of the Nodes that are
+// due, and says how things stand.
 func (p *Pruner) Step(ctx context.Context) State {
-	if !p.Now().Before(p.nextListing) {
-		p.nextListing = p.Now().Add(p.Rules.Interval)
+	if began := p.Now(); !began.Before(p.nextListing) {
 		p.observe(ctx)
+		// A slow listing must leave time for the work that follows from it.
+		p.nextListing = latest(began.Add(p.Rules.Interval), p.Now().Add(p.Rules.Interval/2))
 	}
+	p.readSomeLeases(ctx)
+	p.reportUnconfirmed()
+
 	state := p.assess()
 	if len(state.due) == 0 {
 		return state
 	}
-	// A long queue gives way to the next listing, but a slow listing cannot starve it.
-	giveWay := latest(p.nextListing, p.Now().Add(p.Rules.Interval/2))
-	for _, name := range state.due {
-		if ctx.Err() != nil || p.Now().After(giveWay) {
+	p.oldestFirst = !p.oldestFirst
+	end := p.Now().Add(timeSlice)
+	for _, name := range inTurn(state.due, p.oldestFirst) {
+		if ctx.Err() != nil || p.Now().After(end) {
 			break
 		}
-		p.settle(ctx, name)
+		p.confirmAndApply(ctx, name)
 	}
 	return p.assess()
 }
 
 func (p *Pruner) judge(node *verdict.Node) verdict.Verdict {
-	c := verdict.Case{Rules: p.Rules, Node: node, Survey: p.survey, Evidence: p.evidence[node.UID], Now: p.Now(), Pause: p.pause}
-	if c.Evidence.Charge != verdict.NoCharge {
-		c.BudgetFree = p.budgets[c.Evidence.Charge].Free(p.Rules.PerMinute(p.nodeCount), c.Now)
+	c := verdict.Case{Rules: p.Rules, Node: node, Listings: p.listings, Evidence: p.evidence[node.UID], Now: p.Now(), Pause: p.pause}
+	if c.Evidence.State != verdict.NotSuspect {
+		c.BudgetRoomAt = p.journal.Budget(c.Evidence.State).NextRoom(p.Rules.PerMinute(p.nodeCount), c.Now)
 	}
 	return verdict.Judge(c)
 }
 
 // each calls do with each index below n, up to Parallel at a time.
-func (p *Pruner) each(n int, do func(i int)) {
-	if p.Parallel <= 1 {
+func (c Config) each(n int, do func(i int)) {
+	if c.Parallel <= 1 {
 		for i := range n {
 			do(i)
 		}
 		return
 	}
 	var group errgroup.Group
-	group.SetLimit(p.Parallel)
+	group.SetLimit(c.Parallel)
 	for i := range n {
 		group.Go(func() error { do(i); return nil })
 	}

@@ -2,11 +2,10 @@ package loop
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"time"
 
-	"github.com/yc-node/yc-node/pruner/internal/verdict"
+	"github.com/yc-node/yc-node/internal/listing"
 )
 
 const (
@@ -18,22 +17,23 @@ const (
 
 // Run takes steps in real time until ctx ends, and shows how things stand after each.
 func (p *Pruner) Run(ctx context.Context, show func(State)) {
-	labeler := newLabeler(p.Config)
-	var labeling sync.WaitGroup
-	defer labeling.Wait()
-	labeling.Go(func() { labeler.run(ctx) })
+	labeler := &labeler{Config: p.Config}
+	taints, labels := newBackground(p.tainter.taintAll), newBackground(labeler.labelAll)
+	p.onListings = func(_ context.Context, listings *listing.Listings) {
+		taints.offer(listings)
+		labels.offer(listings)
+	}
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	workers.Go(func() { taints.run(ctx) })
+	workers.Go(func() { labels.run(ctx) })
 
-	var offered *verdict.Survey
 	for {
 		state := p.Step(ctx)
 		if ctx.Err() != nil {
 			return
 		}
-		if state.Survey != offered {
-			offered = state.Survey
-			labeler.offer(offered)
-		}
-		state.Warnings = slices.Concat(state.Warnings, *labeler.failures.Load())
+		state.Warnings = append(state.Warnings, labeler.failures.get()...)
 		show(state)
 		select {
 		case <-ctx.Done():

@@ -47,6 +47,15 @@ type world struct {
 	term   term
 	calls  int
 	told   []reason.Notice
+	// assessing is set once a step is past its round of listings.
+	assessing bool
+
+	// journal is the text on the leader's Lease, and unsaved what its next renewal stores.
+	journal, unsaved string
+	// acted and deleted are the writes of all leaders.
+	acted     map[string][]time.Time
+	deleted   []*node
+	mostNodes int
 }
 
 // node is a Node, its kubelet, and what the pruner's cache has of it.
@@ -61,27 +70,30 @@ type node struct {
 	lastSign time.Time
 	skew     time.Duration
 	renewed  time.Time
+	// shutDownAt is when it last got the shutdown taint.
+	shutDownAt time.Time
 }
 
 func newWorld(t failer, rules verdict.Rules, folders ...string) *world {
-	w := &world{t: t, now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), rules: rules, folders: folders}
+	w := &world{t: t, now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), rules: rules, folders: folders, acted: map[string][]time.Time{}}
 	w.elect()
 	return w
 }
 
 func defaultRules() verdict.Rules {
-	return verdict.Rules{Interval: 10 * time.Second, GracePeriod: 30 * time.Second, MinNodeAge: 2 * time.Minute, UninitializedAfter: 5 * time.Minute}
+	return verdict.Rules{Interval: 10 * time.Second, GracePeriod: 30 * time.Second, MinNodeAge: 2 * time.Minute, UninitializedWarningAfter: 5 * time.Minute}
 }
 
-// elect starts a new leader.
+// elect starts a new leader, as after a crash of the last.
 func (w *world) elect() {
+	w.unsaved = w.journal
 	w.term, w.state = newTerm(), loop.State{}
 	w.pruner = loop.New(w.config())
 }
 
 func (w *world) config() loop.Config {
 	return loop.Config{
-		Rules: w.rules, Folders: w.folders, Cloud: w, Cluster: w, Writer: w,
+		Rules: w.rules, Folders: w.folders, Cloud: w, Cluster: w, Writer: w, Handover: w,
 		Changed: func(n reason.Notice) { w.told = append(w.told, n) },
 		Now:     func() time.Time { return w.now },
 	}
@@ -95,6 +107,7 @@ func (w *world) run(d time.Duration) {
 			w.t.Fatalf("a busy loop: %d steps in %s", steps, d)
 		}
 		w.pass(max(w.state.Next.Sub(w.now), 0))
+		w.assessing = false
 		w.state = w.pruner.Step(background)
 	}
 	w.pass(max(end.Sub(w.now), 0))
@@ -103,6 +116,9 @@ func (w *world) run(d time.Duration) {
 // pass moves the clock, the kubelets and the node lifecycle controller.
 func (w *world) pass(d time.Duration) {
 	w.now = w.now.Add(d)
+	if d >= 2*time.Second {
+		w.journal = w.unsaved
+	}
 	for _, n := range w.nodes {
 		if silence := w.now.Sub(n.lastSign); n.alive && silence >= renewEvery {
 			n.renew(w.now.Add(-(silence % renewEvery)))
@@ -158,6 +174,7 @@ const (
 	malformed
 	bare
 	uninitialized
+	withoutID // its agent never ran
 	styles
 )
 
@@ -171,15 +188,15 @@ func (w *world) register(vm *inventory.VM, s style, age time.Duration) *node {
 	byName := fmt.Sprintf("yandex://%s/ru-central1-a/%s", vm.FolderID, vm.Name)
 	n.object.Spec.ProviderID = [...]string{
 		recorded: "yandex://" + vm.ID, unrecorded: "yandex://" + vm.ID, uninitialized: "yandex://" + vm.ID,
-		older: byName, olderWithID: byName, foreign: "aws:///" + vm.ID, malformed: "yandex://a/" + vm.ID, bare: "",
+		older: byName, olderWithID: byName, foreign: "aws:///" + vm.ID, malformed: "yandex://a/" + vm.ID, bare: "", withoutID: "",
 	}[s]
-	if s != unrecorded && s != older {
+	if s != unrecorded && s != older && s != withoutID {
 		n.object.Annotations[keys.AnnotationFolderID] = vm.FolderID
 	}
 	if s == olderWithID {
 		n.object.Annotations[keys.AnnotationInstanceID] = vm.ID
 	}
-	if s == uninitialized {
+	if s == uninitialized || s == withoutID {
 		n.object.Spec.Taints = []corev1.Taint{{Key: keys.TaintUninitialized, Effect: corev1.TaintEffectNoSchedule}}
 	}
 	w.remove(vm.Name)

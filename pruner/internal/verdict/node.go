@@ -4,15 +4,19 @@
 package verdict
 
 import (
+	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/yc-node/yc-node/internal/listing"
+	"github.com/yc-node/yc-node/internal/noderole"
 	"github.com/yc-node/yc-node/internal/reason"
+	"github.com/yc-node/yc-node/pkg/inventory"
 	"github.com/yc-node/yc-node/pkg/keys"
-	"github.com/yc-node/yc-node/pkg/providerid"
 )
 
 // Node is all that the pruner keeps of a Node. It is never changed once made.
@@ -22,63 +26,97 @@ type Node struct {
 	ResourceVersion string
 	Created         time.Time
 
-	Identity
-	// IDFault is why the providerID does not parse, or providerid.ErrForeign.
-	IDFault       error
-	HasProviderID bool
+	listing.Identity
+	// ProviderIDErr is why the providerID does not parse, or providerid.ErrForeign.
+	ProviderIDErr error
+	// Host is set only for a Node with no providerID.
+	Host *Host
 
-	Protected, Terminating bool
-	Ready                  bool
-	// Reported is when the kubelet last posted its status, by its own clock, in
+	Protected, Excluded, ControlPlane bool
+	Terminating, Ready                bool
+	// StatusPostedAt is when the kubelet last posted its status, by its own clock, in
 	// seconds. It is 0 where the status is not the kubelet's.
-	Reported int64
+	StatusPostedAt int64
 
 	Taints []corev1.Taint
 	Labels CloudLabels
 }
 
-// Identity is which VM a Node stands for.
-type Identity struct {
-	// InstanceID is empty for an older providerID that the agent has not completed.
-	InstanceID string
-	// NamedFolder and VMName are those of an older providerID.
-	NamedFolder, VMName string
-	// Folder is the one that the Node records, if it does.
-	Folder string
+// Host is what a Node shows of its machine before an agent has run there.
+type Host struct {
+	Names     []string
+	Addresses []netip.Addr
 }
-
-// CloudLabels are the values of the labels that come from the listing.
-type CloudLabels struct{ InstanceType, InstanceTypeBeta, Preemptible string }
 
 // NodeOf cuts a Node down to what decisions read.
 func NodeOf(node *corev1.Node) *Node {
 	n := &Node{
-		Name: node.Name, UID: node.UID, ResourceVersion: node.ResourceVersion, Created: node.CreationTimestamp.Time,
-		HasProviderID: node.Spec.ProviderID != "",
-		Terminating:   node.DeletionTimestamp != nil,
-		Taints:        node.Spec.Taints,
-		Labels: CloudLabels{
-			node.Labels[keys.LabelInstanceType], node.Labels[keys.LabelInstanceTypeBeta], node.Labels[keys.LabelPreemptible],
-		},
+		Name:            node.Name,
+		UID:             node.UID,
+		ResourceVersion: node.ResourceVersion,
+		Created:         node.CreationTimestamp.Time,
+		ControlPlane:    noderole.IsControlPlane(node),
+		Terminating:     node.DeletionTimestamp != nil,
+		Taints:          node.Spec.Taints,
+		Labels:          cloudLabelsOf(node),
 	}
 	_, n.Protected = node.Annotations[keys.AnnotationProtect]
-
-	id, err := providerid.Parse(node.Spec.ProviderID)
-	n.IDFault = err
-	n.Identity = Identity{InstanceID: id.InstanceID, NamedFolder: id.Folder, VMName: id.Name, Folder: id.Folder}
-	if recorded := node.Annotations[keys.AnnotationInstanceID]; id.ByName() && providerid.ValidPart(recorded) {
-		n.InstanceID = recorded
+	_, n.Excluded = node.Labels[keys.LabelExclude]
+	n.Identity, n.ProviderIDErr = listing.IdentityOf(node)
+	if node.Spec.ProviderID == "" {
+		n.Host = hostOf(node)
 	}
-	if recorded := node.Annotations[keys.AnnotationFolderID]; recorded != "" {
-		n.Folder = recorded
-	}
-
 	for _, condition := range node.Status.Conditions {
 		if condition.Type == corev1.NodeReady && condition.Status != corev1.ConditionUnknown {
-			n.Ready, n.Reported = condition.Status == corev1.ConditionTrue, condition.LastHeartbeatTime.Unix()
+			n.Ready = condition.Status == corev1.ConditionTrue
+			n.StatusPostedAt = condition.LastHeartbeatTime.Unix()
 		}
 	}
 	return n
+}
+
+func hostOf(node *corev1.Node) *Host {
+	texts := []string{node.Name, node.Labels[corev1.LabelHostname]}
+	texts = append(texts, strings.Split(node.Annotations[keys.AnnotationNodeIP], ",")...)
+	for _, address := range node.Status.Addresses {
+		texts = append(texts, address.Address)
+	}
+	host := &Host{}
+	for _, text := range texts {
+		text = strings.ToLower(strings.TrimSpace(text))
+		if address, err := netip.ParseAddr(text); err == nil {
+			host.Addresses = append(host.Addresses, address.Unmap())
+		} else if text != "" {
+			// The guest may know itself under another domain than the cloud does.
+			firstLabel, _, _ := strings.Cut(text, ".")
+			host.Names = append(host.Names, text, firstLabel)
+		}
+	}
+	return host
+}
+
+// FittingVM returns a VM, in any state, that may be this machine, or nil.
+func (h *Host) FittingVM(listings *listing.Listings) *inventory.VM {
+	for _, name := range h.Names {
+		if vms := listings.FitName(name); len(vms) > 0 {
+			return vms[0]
+		}
+	}
+	for _, address := range h.Addresses {
+		if vm := listings.WithAddress(address); vm != nil {
+			return vm
+		}
+	}
+	return nil
+}
+
+// JudgeListings judges a round of listings against the Nodes.
+func JudgeListings(rules Rules, folders []listing.Folder, nodes []*Node) *listing.Listings {
+	judged := make([]listing.Node, len(nodes))
+	for i, node := range nodes {
+		judged[i] = listing.Node{Identity: node.Identity, Ready: node.Ready}
+	}
+	return listing.New(folders, judged, rules.TrustEmptyFolder)
 }
 
 // Notice returns a notice about the Node.
@@ -86,14 +124,6 @@ func (n *Node) Notice(why reason.Reason, message string) reason.Notice {
 	return reason.Notice{Reason: why, Message: message, Node: n.Name, UID: n.UID}
 }
 
-// VM names the Node's VM for people.
-func (id Identity) VM() string {
-	if id.InstanceID != "" {
-		return id.InstanceID
-	}
-	return id.VMName
-}
-
-func (n *Node) tainted(key string) bool {
+func (n *Node) hasTaint(key string) bool {
 	return slices.ContainsFunc(n.Taints, func(t corev1.Taint) bool { return t.Key == key })
 }

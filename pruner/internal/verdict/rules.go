@@ -5,255 +5,249 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/yc-node/yc-node/internal/noderole"
 	"github.com/yc-node/yc-node/internal/reason"
 	"github.com/yc-node/yc-node/pkg/keys"
 	"github.com/yc-node/yc-node/pkg/providerid"
 )
-
-// Rules are the operator's settings.
-type Rules struct {
-	Interval, GracePeriod, MinNodeAge time.Duration
-	// OutOfServiceAfter is 0 where that taint is off.
-	OutOfServiceAfter time.Duration
-	// UninitializedAfter is how long a Node may stay uninitialized without a Warning.
-	UninitializedAfter time.Duration
-	// MaxDeletions is nil for the default, which grows with the cluster.
-	MaxDeletions     *int
-	TrustEmptyFolder bool
-}
 
 // Rule is one of the rules of docs/how-it-works.md, by its number there.
 type Rule int
 
 // The rules. A Node is deleted only when all of them allow it.
 const (
-	RuleOurs Rule = iota + 1
+	RuleOurNode Rule = iota + 1
 	RuleUnprotected
-	RuleBelievable
-	RuleMissing
-	RuleSilent
+	RuleTrustedListing
+	RuleVMMissing
+	RuleKubeletSilent
 	RuleLookup
-	RuleUnchanged
+	RuleLastChecks
 )
 
-// Action is what a verdict asks for.
-type Action string
-
-// The actions. LookUp and Recheck ask for evidence, and then another verdict.
-const (
-	Keep         Action = "keep"
-	Wait         Action = "wait"
-	LookUp       Action = "look-up"
-	Recheck      Action = "recheck"
-	Delete       Action = "delete"
-	OutOfService Action = "out-of-service"
-)
-
-// Case is everything that a verdict rests on.
-type Case struct {
-	Rules    Rules
-	Node     *Node
-	Survey   *Survey
-	Evidence Evidence
-	Now      time.Time
-	Pause    Pause
-	// BudgetFree is when the budget for the evidence's charge next has room.
-	BudgetFree time.Time
+// Name is the rule's name in the manual and in `plan`.
+func (r Rule) Name() string {
+	return [...]string{
+		RuleOurNode:        "our Node",
+		RuleUnprotected:    "unprotected",
+		RuleTrustedListing: "trusted listing",
+		RuleVMMissing:      "VM missing",
+		RuleKubeletSilent:  "kubelet silent",
+		RuleLookup:         "lookup",
+		RuleLastChecks:     "last checks",
+	}[r]
 }
 
-// Pause is the operator's switch, or the failure to read it.
-type Pause struct {
-	On  bool
-	Err error
-}
-
-// Holds takes a pause that cannot be read as one that is on.
-func (p Pause) Holds() bool { return p.On || p.Err != nil }
-
-// Verdict is a decision, with the rule that made it.
-type Verdict struct {
-	Action  Action
-	Rule    Rule
-	Message string
-	// Warning, if set, is the reason under which a person must hear the Message.
-	Warning reason.Reason
-	// Doubt is set where a listing's fault is what keeps the Node.
-	Doubt *Doubt
-	// Until, if set, is when time alone changes the verdict.
-	Until time.Time
-}
-
-// Due reports whether the verdict asks for anything but patience.
-func (v Verdict) Due() bool { return v.Action != Keep && v.Action != Wait }
-
-// Judge applies the rules in turn. The first that does not hold gives the verdict.
+// Judge applies the rules in order. Each returns nil if it allows the deletion, or
+// the out-of-service taint. The first that does not gives the verdict.
 func Judge(c Case) Verdict {
-	for _, rule := range [...]func(Case) (Verdict, bool){
-		Case.ours, Case.suspected, Case.unprotected, Case.believable, Case.lasting, Case.silent, Case.allowed, Case.confirmed,
-	} {
-		if verdict, holds := rule(c); !holds {
-			return verdict
+	rules := [...]func(*Case) *Verdict{
+		(*Case).ourNode,
+		(*Case).unprotected,
+		(*Case).trustedListing,
+		(*Case).vmMissing,
+		(*Case).kubeletSilent,
+		(*Case).lookup,
+		(*Case).lastChecks,
+	}
+	for _, rule := range rules {
+		if verdict := rule(&c); verdict != nil {
+			return *verdict
 		}
 	}
-	if c.Evidence.Charge == Stopped {
-		return Verdict{Action: OutOfService, Rule: RuleUnchanged, Message: fmt.Sprintf(
-			"The VM %s has been STOPPED, and its kubelet silent, for %s, and a direct lookup confirms it.", c.Evidence.StoppedVM, c.wait())}
+	return c.allowed()
+}
+
+// ourNode is rule 1.
+func (c *Case) ourNode() *Verdict {
+	node := c.Node
+	switch {
+	case c.Rules.prunesWithoutID(node):
+		return nil
+	case node.Host != nil:
+		return keep(RuleOurNode, "The Node has no providerID.")
+	case errors.Is(node.ProviderIDErr, providerid.ErrForeign):
+		return keep(RuleOurNode, "The Node is another provider's.")
+	case node.ProviderIDErr != nil:
+		return &Verdict{Action: Keep, Rule: RuleOurNode, Warning: reason.ProviderIDInvalid, Message: fmt.Sprintf(
+			"The pruner ignores this Node, since its %v. Correct the kubelet's --provider-id. A Node's providerID cannot be edited, so then %s.",
+			node.ProviderIDErr, noderole.HowToReplace(node.Name, node.ControlPlane))}
+	case !c.Listings.Covers(node.Identity):
+		return keep(RuleOurNode, "The Node's folder is not one that --folder-id lists.")
 	}
-	return Verdict{Action: Delete, Rule: RuleUnchanged, Message: fmt.Sprintf(
-		"The VM %s has been missing from every listing, and its kubelet silent, for %s, and a direct lookup does not find it.", c.Node.VM(), c.wait())}
+	return nil
 }
 
-func keep(rule Rule, message string) (Verdict, bool) {
-	return Verdict{Action: Keep, Rule: rule, Message: message}, false
+// unprotected is rule 2.
+func (c *Case) unprotected() *Verdict {
+	if c.needsNothing() {
+		return nil // Rule 4 keeps the Node, and says so more plainly.
+	}
+	if c.Node.Protected {
+		return keep(RuleUnprotected, "The Node has the annotation "+keys.AnnotationProtect+".")
+	}
+	minAge, flag := c.Rules.MinNodeAge, "--min-node-age"
+	if c.Node.Host != nil && c.Rules.PruneUninitializedAfter > minAge {
+		minAge, flag = c.Rules.PruneUninitializedAfter, "--prune-uninitialized-after"
+	}
+	oldEnoughAt := c.Node.Created.Add(minAge)
+	if minAge > 0 && c.Now.Before(oldEnoughAt) {
+		return waitUntil(oldEnoughAt, RuleUnprotected, "The Node is younger than "+flag+".")
+	}
+	return nil
 }
 
-func waitUntil(until time.Time, rule Rule, warning reason.Reason, message string) (Verdict, bool) {
-	return Verdict{Action: Wait, Rule: rule, Message: message, Warning: warning, Until: until}, false
+// trustedListing is rule 3, which package listing has worked out.
+func (c *Case) trustedListing() *Verdict {
+	problem := c.Listings.Problem(c.Node.Folder)
+	// A page that arrived shows its VMs, even if the next one failed. Rule 4 keeps those.
+	if problem == nil || c.needsNothing() {
+		return nil
+	}
+	return &Verdict{Action: Keep, Rule: RuleTrustedListing, Message: problem.Message, Problem: problem}
 }
 
-// wait is how long the charge and the silence must last.
-func (c Case) wait() time.Duration {
-	if c.Evidence.Charge == Stopped {
+// vmMissing is rule 4.
+func (c *Case) vmMissing() *Verdict {
+	e := &c.Evidence
+	switch {
+	case e.Done || c.Node.Terminating:
+		return keep(RuleLastChecks, "The Node has been dealt with.")
+	case c.needsNothing() && c.Node.Host != nil:
+		return keep(RuleVMMissing, "The listing shows a VM that fits the Node's name or address.")
+	case c.needsNothing():
+		return keep(RuleVMMissing, "The listing shows the VM.")
+	case e.State == NotSuspect || e.About != c.Node.Identity:
+		return waitUntil(time.Time{}, RuleVMMissing, "The Node is newer than the last listing.")
+	}
+	if due := e.Since.Add(c.stateMustLast()); c.Now.Before(due) {
+		return waitUntil(due, RuleVMMissing, "The VM has not been missing or stopped for long enough.")
+	}
+	// What a lookup found stands until it is time for the next, whatever the kubelet does.
+	if c.Now.Before(e.retry.verdict.Until) {
+		return &e.retry.verdict
+	}
+	return nil
+}
+
+// needsNothing is true for a Node whose VM is listed, and one that has been dealt with.
+func (c *Case) needsNothing() bool {
+	if c.Evidence.Done || c.Node.Terminating {
+		return true
+	}
+	needsOutOfService := c.Evidence.State == Stopped && !c.Node.hasTaint(keys.TaintOutOfService)
+	return !needsOutOfService && c.Rules.ListedVM(c.Node, c.Listings) != nil
+}
+
+// kubeletSilent is rule 5.
+func (c *Case) kubeletSilent() *Verdict {
+	e, kubelet := c.Evidence, c.Evidence.kubelet
+	due := kubelet.silentSince.Add(c.silenceMustLast())
+	switch {
+	case kubelet.readAt.IsZero():
+		return waitUntil(time.Time{}, RuleKubeletSilent, "The kubelet's Lease has not been read yet.")
+	case kubelet.err != nil:
+		return &Verdict{Action: Wait, Rule: RuleKubeletSilent, Warning: reason.LeaseUnreadable, Message: fmt.Sprintf(
+			"The Node is left as it is, since its kubelet's Lease cannot be read. The pruner needs to get leases in kube-node-lease. The error: %v", kubelet.err)}
+	case kubelet.silentSince.IsZero(), !kubelet.last.lease.Exists && c.Node.Ready:
+		return waitUntil(time.Time{}, RuleKubeletSilent, "The Node is Ready and has no Lease, so its kubelet counts as alive.")
+	case kubelet.postedSinceReading(c.Node):
+		return waitUntil(time.Time{}, RuleKubeletSilent, "The kubelet has just posted a status.")
+	case !c.Now.Before(due):
+		return nil
+	}
+
+	outlivedItsVM := e.State == Missing && c.Node.NamesVM() && !kubelet.heardAt.Before(e.Since.Add(c.stateMustLast()))
+	if !outlivedItsVM {
+		return waitUntil(due, RuleKubeletSilent, fmt.Sprintf("The kubelet has been silent for only %s of %s. A live kubelet keeps its Node.",
+			c.Now.Sub(kubelet.silentSince).Truncate(time.Second), c.silenceMustLast()))
+	}
+	if e.confirmedAt.IsZero() {
+		// The VM may only have moved, and a Warning must not say that it is gone.
+		return &Verdict{Action: LookUp, Rule: RuleKubeletSilent}
+	}
+	return &Verdict{Action: Wait, Rule: RuleKubeletSilent, Until: due, Warning: reason.KubeletAliveWithoutVM, Message: fmt.Sprintf(
+		"The VM %s is gone, but a kubelet still renews this Node's Lease, so the Node is kept. A new VM has probably reused the name: %s.",
+		c.Node.VM(), noderole.HowToReplace(c.Node.Name, c.Node.ControlPlane))}
+}
+
+// lookup is rule 6.
+func (c *Case) lookup() *Verdict {
+	confirmedAt := c.Evidence.confirmedAt
+	isRecent := c.Now.Sub(confirmedAt) <= maxLookupAge
+	followsSilence := !confirmedAt.Before(c.Evidence.kubelet.silentSince.Add(c.silenceMustLast()))
+	if isRecent && followsSilence {
+		return nil
+	}
+	// A lookup would be wasted on a Node that rule 7 then stops.
+	if verdict := c.pausedOrOverBudget(); verdict != nil {
+		return verdict
+	}
+	return &Verdict{Action: LookUp, Rule: RuleLookup}
+}
+
+// lastChecks is rule 7. The writer adds the preconditions.
+func (c *Case) lastChecks() *Verdict {
+	if verdict := c.pausedOrOverBudget(); verdict != nil {
+		return verdict
+	}
+	if !c.Evidence.leaseReread {
+		return &Verdict{Action: Recheck, Rule: RuleLastChecks}
+	}
+	return nil
+}
+
+func (c *Case) pausedOrOverBudget() *Verdict {
+	switch {
+	case c.Pause.Err != nil:
+		return &Verdict{Action: Wait, Rule: RuleLastChecks, Warning: reason.PruningPaused, Message: fmt.Sprintf(
+			"The Node is due, but the pruner cannot tell whether it is paused. It needs to get the namespace kube-system. The error: %v", c.Pause.Err)}
+	case c.Pause.On:
+		return &Verdict{Action: Wait, Rule: RuleLastChecks, Warning: reason.PruningPaused,
+			Message: "The Node is due, but pruning is paused. To resume, run `kubectl annotate namespace kube-system " + keys.AnnotationPause + "-`."}
+	case c.Now.Before(c.BudgetRoomAt):
+		return &Verdict{Action: Wait, Rule: RuleLastChecks, Warning: reason.BudgetExhausted, Until: c.BudgetRoomAt,
+			Message: "The Node is due, and waits its turn: this minute's budget is spent. If so many VMs are meant to go, raise --max-deletions."}
+	}
+	return nil
+}
+
+// allowed is the verdict on a Node that every rule lets through.
+func (c *Case) allowed() Verdict {
+	verdict := Verdict{Action: Delete, Rule: RuleLastChecks}
+	switch {
+	case c.Evidence.State == Stopped:
+		verdict.Action = OutOfService
+		verdict.Message = fmt.Sprintf("The VM %s has been STOPPED, and its kubelet silent, for %s, and a direct lookup confirms it.",
+			c.Evidence.StoppedVM, c.stateMustLast())
+	case c.Node.Host != nil:
+		verdict.Message = fmt.Sprintf("It has been uninitialized, and its kubelet silent, for %s, and no VM in a fresh listing fits its name or address.",
+			c.silenceMustLast())
+	default:
+		verdict.Message = fmt.Sprintf("The VM %s has been missing from every listing, and its kubelet silent, for %s, and a direct lookup does not find it.",
+			c.Node.VM(), c.stateMustLast())
+	}
+	return verdict
+}
+
+func (c *Case) stateMustLast() time.Duration {
+	if c.Evidence.State == Stopped {
 		return c.Rules.OutOfServiceAfter
 	}
 	return c.Rules.GracePeriod
 }
 
-// ours is rule 1.
-func (c Case) ours() (Verdict, bool) {
-	node := c.Node
-	foreign := errors.Is(node.IDFault, providerid.ErrForeign)
-	switch {
-	case foreign && node.HasProviderID:
-		return keep(RuleOurs, "The Node is another provider's.")
-	case node.tainted(keys.TaintUninitialized):
-		return c.uninitialized(), false
-	case foreign:
-		return keep(RuleOurs, "The Node has no providerID.")
-	case node.IDFault != nil:
-		return Verdict{Action: Keep, Rule: RuleOurs, Warning: reason.ProviderIDInvalid, Message: fmt.Sprintf(
-			"The pruner ignores this Node, since its %v. Correct the kubelet's --provider-id, delete the Node and restart the kubelet.", node.IDFault)}, false
-	case !c.Survey.covers(node) && node.Ready && node.tainted(keys.TaintShutdown):
-		// A VM is stopped to be moved, so it leaves with the taint.
-		return Verdict{Action: Keep, Rule: RuleOurs, Warning: reason.VMInAnotherFolder, Message: fmt.Sprintf(
-			"The Node is Ready, but keeps the shutdown taint, since the pruner does not list its folder %.64s. Add that folder to --folder-id, "+
-				"or run `kubectl taint node %s %s-`.", node.Folder, node.Name, keys.TaintShutdown)}, false
-	case !c.Survey.covers(node):
-		return keep(RuleOurs, "The Node's folder is not one that --folder-id lists.")
+func (c *Case) silenceMustLast() time.Duration {
+	if c.Node.Host != nil {
+		return max(c.Rules.PruneUninitializedAfter, c.Rules.GracePeriod)
 	}
-	return Verdict{}, true
+	return c.stateMustLast()
 }
 
-// uninitialized speaks for an agent that never started, and so cannot.
-func (c Case) uninitialized() Verdict {
-	if due := c.Node.Created.Add(c.Rules.UninitializedAfter); c.Now.Before(due) {
-		return Verdict{Action: Keep, Rule: RuleOurs, Message: "The Node is not initialized yet.", Until: due}
-	}
-	return Verdict{Action: Keep, Rule: RuleOurs, Warning: reason.NodeUninitialized, Message: fmt.Sprintf(
-		"The Node is still uninitialized, over %s after it registered. Check that yc-node-agent runs on it, and run `yc-node-agent doctor` there. "+
-			"If its VM is gone, delete the Node yourself: the pruner never does.", c.Rules.UninitializedAfter)}
+func keep(rule Rule, message string) *Verdict {
+	return &Verdict{Action: Keep, Rule: rule, Message: message}
 }
 
-// suspected is the plain case of rule 4: the listing shows the VM.
-func (c Case) suspected() (Verdict, bool) {
-	if c.Evidence.done || c.Node.Terminating {
-		return keep(RuleUnchanged, "The Node has been dealt with.")
-	}
-	if c.Survey.VM(c.Node) != nil && (c.Evidence.Charge != Stopped || c.Node.tainted(keys.TaintOutOfService)) {
-		return keep(RuleMissing, "The listing shows the VM.")
-	}
-	return Verdict{}, true
-}
-
-// unprotected is rule 2.
-func (c Case) unprotected() (Verdict, bool) {
-	if c.Node.Protected {
-		return keep(RuleUnprotected, "The Node has the annotation "+keys.AnnotationProtect+".")
-	}
-	if grown := c.Node.Created.Add(c.Rules.MinNodeAge); c.Rules.MinNodeAge > 0 && c.Now.Before(grown) {
-		return waitUntil(grown, RuleUnprotected, "", "The Node is younger than --min-node-age.")
-	}
-	return Verdict{}, true
-}
-
-// believable is rule 3, which NewSurvey has worked out.
-func (c Case) believable() (Verdict, bool) {
-	if doubt := c.Survey.doubtAbout(c.Node); doubt != nil {
-		return Verdict{Action: Keep, Rule: RuleBelievable, Message: doubt.Message, Doubt: doubt}, false
-	}
-	return Verdict{}, true
-}
-
-// lasting is rule 4.
-func (c Case) lasting() (Verdict, bool) {
-	e := c.Evidence
-	if e.Charge == NoCharge || e.About != c.Node.Identity {
-		return waitUntil(time.Time{}, RuleMissing, "", "The Node is newer than the last listing.")
-	}
-	if due := e.Since.Add(c.wait()); c.Now.Before(due) {
-		return waitUntil(due, RuleMissing, "", "The VM has not been missing or stopped for long enough.")
-	}
-	// What a lookup found stands until it is time for the next, whatever the kubelet does.
-	if s := e.setback; c.Now.Before(s.until) {
-		verdict, _ := waitUntil(s.until, s.rule, s.reason, s.message)
-		if s.reason == reason.VMInAnotherFolder {
-			verdict.Action = Keep
-		}
-		return verdict, false
-	}
-	return Verdict{}, true
-}
-
-// silent is rule 5.
-func (c Case) silent() (Verdict, bool) {
-	e := c.Evidence
-	due := e.silentSince.Add(c.wait())
-	switch {
-	case e.leaseFault != nil:
-		return waitUntil(time.Time{}, RuleSilent, reason.LeaseUnreadable, fmt.Sprintf(
-			"The Node is left as it is, since its kubelet's Lease cannot be read. The pruner needs to get leases in kube-node-lease. The error: %v", e.leaseFault))
-	case e.silentSince.IsZero() || !e.renewed.Exists && c.Node.Ready:
-		return waitUntil(time.Time{}, RuleSilent, "", "The Node is Ready and has no Lease, so its kubelet counts as alive.")
-	case e.reportedAnew(c.Node):
-		return waitUntil(time.Time{}, RuleSilent, "", "The kubelet has just posted a status.")
-	case !c.Now.Before(due):
-		return Verdict{}, true
-	case e.Charge == Stopped || e.heardAt.Before(e.Since.Add(c.wait())):
-		return waitUntil(due, RuleSilent, "", fmt.Sprintf(
-			"The kubelet has been silent for only %s of %s. A live kubelet keeps its Node.", c.Now.Sub(e.silentSince).Truncate(time.Second), c.wait()))
-	case e.lookedUp.IsZero():
-		// The VM may only have moved, and a Warning must not say that it is gone.
-		return Verdict{Action: LookUp, Rule: RuleSilent}, false
-	}
-	return waitUntil(due, RuleSilent, reason.KubeletAliveWithoutVM, fmt.Sprintf(
-		"The VM %s is gone, but a kubelet still renews this Node's Lease, so the Node is kept. A new VM has probably reused the name: "+
-			"run `kubectl delete node %s` and restart that kubelet.", c.Node.VM(), c.Node.Name))
-}
-
-// allowed is the first half of rule 7. It precedes the lookup, to waste none.
-func (c Case) allowed() (Verdict, bool) {
-	if c.Pause.Holds() {
-		why := "pruning is paused. To resume, run `kubectl annotate namespace kube-system " + keys.AnnotationPause + "-`."
-		if c.Pause.Err != nil {
-			why = fmt.Sprintf("the pruner cannot tell whether it is paused. It needs to get the namespace kube-system. The error: %v", c.Pause.Err)
-		}
-		return waitUntil(time.Time{}, RuleUnchanged, reason.PruningPaused, "The Node is due, but "+why)
-	}
-	if c.Now.Before(c.BudgetFree) {
-		return waitUntil(c.BudgetFree, RuleUnchanged, reason.BudgetExhausted,
-			"The Node is due, and waits its turn: this minute's budget is spent. If so many VMs are meant to go, raise --max-deletions.")
-	}
-	return Verdict{}, true
-}
-
-// confirmed is rule 6, and then rule 7's last reading of the Lease. The writer
-// adds the preconditions.
-func (c Case) confirmed() (Verdict, bool) {
-	if c.Evidence.lookedUp.IsZero() || c.Now.Sub(c.Evidence.lookedUp) > lookupLife || c.Evidence.lookedUp.Before(c.Evidence.silentSince.Add(c.wait())) {
-		return Verdict{Action: LookUp, Rule: RuleLookup}, false
-	}
-	if !c.Evidence.rechecked {
-		return Verdict{Action: Recheck, Rule: RuleUnchanged}, false
-	}
-	return Verdict{}, true
+func waitUntil(until time.Time, rule Rule, message string) *Verdict {
+	return &Verdict{Action: Wait, Rule: rule, Message: message, Until: until}
 }

@@ -15,10 +15,11 @@ var ErrNotLeading = errors.New("this replica no longer leads")
 // Term is one unbroken stretch of leadership.
 //
 // client-go notices a lost Lease only after failing to renew it for the whole
-// deadline, so a leader that was frozen would write on for that long after its
-// thaw. A Term instead counts from the last renewal that is known to have landed.
+// deadline, so a leader that was frozen would write on for that long after it
+// resumes. A Term instead counts from the last renewal that is known to have landed.
 type Term struct {
-	end func()
+	end   func()
+	lease *leaseLock
 
 	mu sync.Mutex
 	// until is zero before the Lease is won.
@@ -36,8 +37,8 @@ func (t *Term) Fence(ctx context.Context, write func(context.Context) error) err
 	return write(ctx)
 }
 
-// Holds reports whether the Lease is surely ours. If not, the term ends.
-func (t *Term) Holds() bool {
+// IsLeading reports whether the Lease is surely ours. If not, the term ends.
+func (t *Term) IsLeading() bool {
 	_, leading := t.deadline()
 	return leading
 }

@@ -8,13 +8,14 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/yc-node/yc-node/internal/listing"
 	"github.com/yc-node/yc-node/pkg/inventory"
 	"github.com/yc-node/yc-node/pkg/keys"
 )
 
-// doubtedSurvey shows a VM in a listing that is not believed, which marks do not mind.
-func doubtedSurvey(vm inventory.VM) *Survey {
-	return NewSurvey(Rules{}, []Listing{{Folder: "a", VMs: []inventory.VM{vm}, Err: errDown}}, nil)
+// untrustedListings shows a VM in a listing that is not trusted, which taints and labels do not mind.
+func untrustedListings(vm inventory.VM) *listing.Listings {
+	return listing.New([]listing.Folder{{ID: "a", VMs: []inventory.VM{vm}, Err: errDown}}, nil, false)
 }
 
 func TestTaints(t *testing.T) {
@@ -43,7 +44,8 @@ func TestTaints(t *testing.T) {
 		for name := range strings.FieldsSeq(test.has) {
 			node.Spec.Taints = append(node.Spec.Taints, taints[name])
 		}
-		got, changes := Taints(NodeOf(node), doubtedSurvey(inventory.VM{ID: "vm", Status: test.status}))
+		change := Taints(NodeOf(node), untrustedListings(inventory.VM{ID: "vm", Status: test.status}), true)
+		got, changes := change.Taints, change.Notices
 		want := strings.Fields(test.want)
 		same := len(got) == len(want) && (len(changes) == 0) == (test.has == test.want)
 		for i := 0; same && i < len(want); i++ {
@@ -60,8 +62,29 @@ func TestAKubeletThatIsBackLiftsOutOfServiceWithoutAListing(t *testing.T) {
 		node := testNode("yandex://vm", "b", true)
 		node.Spec.Taints = WithOutOfService(NodeOf(node), start)
 		node.Status.Conditions[0].LastHeartbeatTime.Time = start.Add(reported)
-		if got, _ := Taints(NodeOf(node), doubtedSurvey(inventory.VM{ID: "other"})); (len(got) == 1) != stays {
+		if got := Taints(NodeOf(node), untrustedListings(inventory.VM{ID: "other"}), false).Taints; (len(got) == 1) != stays {
 			t.Errorf("Ready was posted %s after the taint: got %v", reported, got)
+		}
+	}
+}
+
+func TestWhenAKubeletLiftsTheShutdownTaint(t *testing.T) {
+	other := inventory.VM{ID: "other"}
+	for name, test := range map[string]struct {
+		listings                 *listing.Listings
+		ready, heardFrom, lifted bool
+	}{
+		"the cloud is down":          {untrustedListings(other), true, true, true},
+		"its folder is not listed":   {listing.New([]listing.Folder{{ID: "b", VMs: []inventory.VM{other}}}, nil, false), true, true, true},
+		"not heard from":             {untrustedListings(other), true, false, false},
+		"not Ready":                  {untrustedListings(other), false, true, false},
+		"a listing says it is off":   {untrustedListings(inventory.VM{ID: "vm", Status: inventory.Stopped}), true, true, false},
+		"a listing says it has gone": {listing.New([]listing.Folder{{ID: "a", VMs: []inventory.VM{other}}}, nil, false), true, true, false},
+	} {
+		node := testNode("yandex://vm", "a", test.ready)
+		node.Spec.Taints = []corev1.Taint{{Key: keys.TaintShutdown, Effect: corev1.TaintEffectNoSchedule}}
+		if got := Taints(NodeOf(node), test.listings, test.heardFrom).Taints; (len(got) == 0) != test.lifted {
+			t.Errorf("%s: got %v", name, got)
 		}
 	}
 }
@@ -78,10 +101,10 @@ func TestLabels(t *testing.T) {
 			keys.LabelPreemptible: "true", keys.LabelInstanceType: "standard-v3", keys.LabelInstanceTypeBeta: "standard-v3",
 		}},
 	} {
-		if node.Labels, _ = Labels(NodeOf(node), doubtedSurvey(test.vm)); !maps.Equal(node.Labels, test.want) {
+		if node.Labels, _ = Labels(NodeOf(node), untrustedListings(test.vm)); !maps.Equal(node.Labels, test.want) {
 			t.Errorf("%+v: got %v", test.vm, node.Labels)
 		}
-		if again, _ := Labels(NodeOf(node), doubtedSurvey(test.vm)); again != nil {
+		if again, _ := Labels(NodeOf(node), untrustedListings(test.vm)); again != nil {
 			t.Errorf("%+v: would write %v again", test.vm, again)
 		}
 	}

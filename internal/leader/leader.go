@@ -1,4 +1,4 @@
-// Package leader elects one pruner, and fences its writes.
+// Package leader elects one replica of a program, and fences its writes.
 package leader
 
 import (
@@ -10,18 +10,13 @@ import (
 	"sync"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"k8s.io/client-go/util/retry"
 
 	"github.com/yc-node/yc-node/internal/kube"
-	"github.com/yc-node/yc-node/internal/textfile"
 )
-
-// LeaseName is the name of the leader's Lease.
-const LeaseName = "yc-node-pruner"
 
 const (
 	leaseDuration = 15 * time.Second
@@ -31,27 +26,15 @@ const (
 	callTimeout   = renewDeadline / 2
 )
 
-// DefaultNamespace is the pod's namespace, else kube-system.
-func DefaultNamespace() string {
-	if text, err := textfile.Read("/var/run/secrets/kubernetes.io/serviceaccount/namespace"); err == nil {
-		return textfile.Trim(text)
-	}
-	return metav1.NamespaceSystem
-}
-
 // Run stands for election until ctx ends, and calls lead for each term that it
 // wins. lead must return when its context ends. The Lease is released on exit.
-func Run(ctx context.Context, client *kube.Client, namespace string, log *slog.Logger, lead func(context.Context, *Term)) error {
+func (e Election) Run(ctx context.Context, client *kube.Client, log *slog.Logger, lead func(context.Context, *Term)) error {
 	leases, err := coordinationv1.NewForConfigAndClient(client.Config())
 	if err != nil {
 		return fmt.Errorf("making a client for Leases: %w", err)
 	}
 	host, _ := os.Hostname() // It only helps people tell who leads.
-	lock := &resourcelock.LeaseLock{
-		LeaseMeta:  metav1.ObjectMeta{Namespace: namespace, Name: LeaseName},
-		Client:     leases,
-		LockConfig: resourcelock.ResourceLockConfig{Identity: host + "_" + rand.Text()[:8]},
-	}
+	lock := &leaseLock{client: leases.Leases(e.Namespace), name: e.LeaseName, identity: host + "_" + rand.Text()[:8]}
 	for ctx.Err() == nil {
 		if err := campaign(ctx, lock, lead); err != nil {
 			return err
@@ -64,10 +47,11 @@ func Run(ctx context.Context, client *kube.Client, namespace string, log *slog.L
 }
 
 // campaign waits to be elected, and serves one term.
-func campaign(ctx context.Context, lock resourcelock.Interface, lead func(context.Context, *Term)) error {
+func campaign(ctx context.Context, lock *leaseLock, lead func(context.Context, *Term)) error {
 	ctx, end := context.WithCancel(ctx)
 	defer end()
-	term, elected := &Term{end: end}, make(chan struct{})
+	term := &Term{end: end, lease: lock}
+	elected := make(chan struct{})
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
 		Lock:          termLock{lock, term},
 		LeaseDuration: leaseDuration, RenewDeadline: renewDeadline, RetryPeriod: retryPeriod,
@@ -98,12 +82,16 @@ func release(ctx context.Context, lock resourcelock.Interface) error {
 	defer cancel()
 	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		record, _, err := lock.Get(ctx)
-		if kube.IsGone(err) || err == nil && record.HolderIdentity != lock.Identity() {
+		switch {
+		case kube.IsGone(err):
 			return nil
-		} else if err != nil {
+		case err != nil:
 			return err
+		case record.HolderIdentity != lock.Identity():
+			return nil
 		}
-		record.HolderIdentity, record.LeaseDurationSeconds = "", 1
+		record.HolderIdentity = ""
+		record.LeaseDurationSeconds = 1
 		return lock.Update(ctx, *record)
 	})
 }

@@ -1,0 +1,64 @@
+package loop
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/yc-node/yc-node/pkg/inventory"
+	"github.com/yc-node/yc-node/pruner/internal/verdict"
+)
+
+// Cloud is the Compute API.
+type Cloud interface {
+	List(ctx context.Context, folder string) ([]inventory.VM, error)
+	Get(ctx context.Context, id string) (inventory.VM, error)
+	Named(ctx context.Context, folder, name string) (inventory.VM, error)
+}
+
+// Cluster reads Kubernetes.
+type Cluster interface {
+	// Nodes returns the cached Nodes by name, and Node one of them, or nil.
+	Nodes() []*verdict.Node
+	Node(name string) *verdict.Node
+	// Refresh reads a Node past the cache, and into it.
+	Refresh(ctx context.Context, name string) error
+	Renewal(ctx context.Context, node string) (verdict.Renewal, error)
+	Paused(ctx context.Context) (bool, error)
+}
+
+// Writer makes every write. A deletion and taints are made only on the very
+// version of the Node that they are given.
+type Writer interface {
+	Delete(ctx context.Context, node *verdict.Node) error
+	SetTaints(ctx context.Context, node *verdict.Node, taints []corev1.Taint) error
+	SetLabels(ctx context.Context, node *verdict.Node, labels map[string]string) error
+}
+
+// Handover keeps a text from one leader to the next.
+type Handover interface {
+	// Inherited is what the last leader left.
+	Inherited() string
+	// Save stores the text now, and SaveLater when that costs no request.
+	Save(ctx context.Context, text string) error
+	SaveLater(text string)
+}
+
+// NoHandover is for a pruner that has no Lease to keep a text on.
+type NoHandover struct{}
+
+// Inherited implements Handover.
+func (NoHandover) Inherited() string { return "" }
+
+// Save implements Handover.
+func (NoHandover) Save(context.Context, string) error { return nil }
+
+// SaveLater implements Handover.
+func (NoHandover) SaveLater(string) {}
+
+// dryRunWriter writes nothing.
+type dryRunWriter struct{}
+
+func (dryRunWriter) Delete(context.Context, *verdict.Node) error                       { return nil }
+func (dryRunWriter) SetTaints(context.Context, *verdict.Node, []corev1.Taint) error    { return nil }
+func (dryRunWriter) SetLabels(context.Context, *verdict.Node, map[string]string) error { return nil }

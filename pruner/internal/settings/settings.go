@@ -1,0 +1,78 @@
+// Package settings holds what the pruner's command line says.
+package settings
+
+import (
+	"errors"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/yc-node/yc-node/internal/cli"
+	"github.com/yc-node/yc-node/internal/cloudconfig"
+	"github.com/yc-node/yc-node/internal/kube"
+	"github.com/yc-node/yc-node/internal/leader"
+	"github.com/yc-node/yc-node/pruner/internal/verdict"
+)
+
+// Settings are filled by the flags, and completed by Prepare.
+type Settings struct {
+	cli.Flags
+	Cluster  kube.Target
+	Cloud    cloudconfig.Config
+	Rules    verdict.Rules
+	Election leader.Election
+}
+
+// Declare declares the flags.
+func (s *Settings) Declare(flags cli.FlagSet, program cli.Program) {
+	rules := &s.Rules
+	s.Cloud.Declare(flags)
+	flags.DurationVar(&rules.Interval, "interval", 10*time.Second, "Time between listings.")
+	flags.DurationVar(&rules.GracePeriod, "grace-period", 30*time.Second, "How long a VM must be missing, and its kubelet silent, before its Node is deleted.")
+	flags.DurationVar(&rules.MinNodeAge, "min-node-age", 2*time.Minute, "A younger Node is never deleted.")
+	flags.Func("max-deletions",
+		"The `number` of deletions a minute, and of out-of-service taints, or a percentage of Nodes such as 5%. Default: the larger of 10 and 10%.",
+		s.setMaxDeletions)
+	flags.BoolVar(&rules.TrustEmptyFolder, "trust-empty-folder", false, "Trust an empty listing, for a folder that scales to no VMs.")
+	flags.DurationVar(&rules.OutOfServiceAfter, "out-of-service-after", 0,
+		"Add the out-of-service taint once a VM has been STOPPED, and its kubelet silent, this long. Default: off.")
+	flags.DurationVar(&rules.UninitializedWarningAfter, "uninitialized-warning-after", 5*time.Minute, "Warn of a Node that stays uninitialized this long.")
+	flags.DurationVar(&rules.PruneUninitializedAfter, "prune-uninitialized-after", 0,
+		"Delete a Node with no providerID that has been uninitialized and silent this long, if no VM fits its name or address. Default: off.")
+	s.Election.Declare(flags, program)
+	s.Flags.Declare(flags, program)
+}
+
+func (s *Settings) setMaxDeletions(text string) error {
+	text = strings.TrimSpace(text)
+	digits, isPercentage := strings.CutSuffix(text, "%")
+	number, err := strconv.Atoi(digits)
+	switch {
+	case err != nil, number < 0, isPercentage && number > 100:
+		return errors.New("want a whole number, 0 or more, or a percentage from 0% to 100%")
+	case isPercentage:
+		s.Rules.MaxDeletions = new(intstr.FromString(text))
+	default:
+		s.Rules.MaxDeletions = new(intstr.FromInt32(int32(min(number, math.MaxInt32))))
+	}
+	return nil
+}
+
+// Prepare completes the settings, and returns every fault in them.
+func (s *Settings) Prepare(program cli.Program) error {
+	s.Cluster = s.Flags.Cluster(program)
+	vm, metadataErr := s.Metadata()
+	rules := s.Rules
+	return errors.Join(
+		s.Check(), metadataErr, s.Cloud.Prepare(vm), s.Election.Prepare(),
+		cli.Require(rules.Interval > 0, "--interval", "a positive duration, such as 10s"),
+		cli.Require(rules.GracePeriod > 0, "--grace-period", "a positive duration, such as 30s"),
+		cli.Require(rules.MinNodeAge >= 0, "--min-node-age", "0s or more"),
+		cli.Require(rules.OutOfServiceAfter >= 0, "--out-of-service-after", "0s (off) or more"),
+		cli.Require(rules.PruneUninitializedAfter >= 0, "--prune-uninitialized-after", "0s (off) or more"),
+		cli.Require(rules.UninitializedWarningAfter > 0, "--uninitialized-warning-after", "a positive duration, such as 5m"),
+	)
+}
