@@ -33,6 +33,7 @@ func (c *command) Bind(flags cli.FlagSet) {
 	flags.Also("node-name", "NODE_NAME")
 	flags.List(&c.internalSubnets, "internal-subnets", "A `list` of subnet IDs or CIDRs whose NICs give InternalIPs. Default: all but the external.")
 	flags.List(&c.externalSubnets, "external-subnets", "A `list` of subnet IDs or CIDRs whose NICs give ExternalIPs.")
+	flags.BoolVar(&settings.NoExternalIPs, "no-external-ips", false, "Publish no ExternalIPs, as k3s's ServiceLB needs behind NAT.")
 	flags.Text(&c.agent.ConfigPath, "config", "", "A YAML `file` of labels, annotations, taints, boot taints and gates, followed as it changes.")
 	flags.List((*[]string)(&settings.AllowedKeys), "allowed-keys", "A `list` of reserved keys that may be declared. One that ends in / is a prefix.")
 	flags.List(&settings.VMLabels, "vm-labels", "A `list` of the VM's labels to copy to the Node.")

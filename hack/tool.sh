@@ -147,13 +147,13 @@ etcd)
 	offer_assets
 	offer_go_module
 	;;
-kube-apiserver | kube-controller-manager | kubectl)
+kube-apiserver | kube-controller-manager | kube-scheduler | kubectl)
 	offer_assets
 	offer_conda "kubernetes-$k8s_version" "kubernetes-server=$k8s_version" "kubernetes-client=$k8s_version"
 	# A version that was asked for is never swapped for whichever is on the PATH.
 	[[ -n ${K8S_VERSION:-} ]] || offer_on_path
-	# setup-envtest's archives have no controller manager.
-	[[ $name == kube-controller-manager ]] || offer_envtest
+	# setup-envtest's archives have no controller manager and no scheduler.
+	[[ $name == kube-controller-manager || $name == kube-scheduler ]] || offer_envtest
 	fail "put $name $k8s_version in a folder and name it in KUBEBUILDER_ASSETS, or install micromamba (conda-forge's kubernetes-server and kubernetes-client are then fetched for you)"
 	;;
 helm)

@@ -9,7 +9,7 @@ maintainer: ${PACKAGE_MAINTAINER}
 license: Apache-2.0
 description: |-
   Kubernetes Node lifecycle for Yandex Cloud VMs
-  yc-node-agent initialises its VM's Node and keeps its addresses current.
+  yc-node-agent initializes its VM's Node and keeps its addresses current.
   yc-node-pruner deletes the Nodes whose VMs are gone.
 depends: [systemd, ca-certificates, bash]
 suggests: [openssl]

@@ -201,7 +201,9 @@ spec:
       reason: Forbidden
       messageExpression: >-
         'the agent of ' + variables.ownNode + ' may report only on its own Node'
-    - expression: dyn(object).?source.?component.orValue('') == 'yc-node-agent'
+    - expression: >-
+        dyn(object).?source.?component.orValue('') == 'yc-node-agent' &&
+        dyn(object).?reportingComponent.orValue('') in ['', 'yc-node-agent']
       reason: Forbidden
       message: an agent may report only as yc-node-agent
 ---
@@ -483,9 +485,9 @@ spec:
       app.kubernetes.io/name: yc-node
       app.kubernetes.io/component: agent
   updateStrategy:
-    type: RollingUpdate
     rollingUpdate:
-      maxUnavailable: 10%
+      maxUnavailable: 100%
+    type: RollingUpdate
   template:
     metadata:
       labels:
@@ -516,7 +518,7 @@ spec:
         kubernetes.io/os: linux
       priorityClassName: system-node-critical
       tolerations:
-      - operator: Exists
+        - operator: Exists
       containers:
         - name: agent
           image: "yc-node-agent:dev"
@@ -569,17 +571,18 @@ metadata:
     app.kubernetes.io/name: yc-node
     app.kubernetes.io/component: pruner
 spec:
-  replicas: 2
+  replicas: 1
   selector:
     matchLabels:
       app.kubernetes.io/name: yc-node
       app.kubernetes.io/component: pruner
-  # The host port keeps replicas on separate nodes, so a new pod may need an old one's place.
+  # A new pod may need an old one's host port. All old pods go at once, since a replica
+  # that is Pending, or on a dead node, would otherwise keep the last of them running.
   strategy:
     type: RollingUpdate
     rollingUpdate:
       maxSurge: 0
-      maxUnavailable: 1
+      maxUnavailable: 100%
   template:
     metadata:
       labels:
@@ -610,23 +613,15 @@ spec:
         kubernetes.io/os: linux
       priorityClassName: system-cluster-critical
       tolerations:
-      - effect: NoSchedule
-        key: node-role.kubernetes.io/control-plane
-        operator: Exists
-      - effect: NoSchedule
-        key: node.cloudprovider.kubernetes.io/uninitialized
-        operator: Exists
-      - effect: NoSchedule
-        key: node.kubernetes.io/not-ready
-        operator: Exists
-      - effect: NoSchedule
-        key: node.kubernetes.io/network-unavailable
-        operator: Exists
-      - effect: NoSchedule
-        key: node.cloudprovider.kubernetes.io/shutdown
-        operator: Exists
-      - key: CriticalAddonsOnly
-        operator: Exists
+        - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
+        - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists, effect: NoSchedule}
+        - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoSchedule}
+        - {key: node.kubernetes.io/network-unavailable, operator: Exists, effect: NoSchedule}
+        # Only the pruner removes this one, so it must be able to come back to its own node.
+        - {key: node.cloudprovider.kubernetes.io/shutdown, operator: Exists, effect: NoSchedule}
+        - {key: CriticalAddonsOnly, operator: Exists}
+        # By default a pod would stay on a dead node for 5 minutes before it is replaced.
+        - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 10}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1

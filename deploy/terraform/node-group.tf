@@ -11,6 +11,7 @@ resource "yandex_compute_instance_group" "nodes" {
 
   instance_template {
     name               = "${var.name}-{instance.short_id}"
+    hostname           = var.hostname_is_vm_name ? "${var.name}-{instance.short_id}" : null
     platform_id        = var.machine.platform_id
     service_account_id = var.attach_pruner_account ? yandex_iam_service_account.pruner.id : null
     metadata           = local.metadata

@@ -181,3 +181,33 @@ variable "node_taints" {
     error_message = "The effect of each of node_taints must be NoSchedule, PreferNoSchedule or NoExecute."
   }
 }
+
+variable "node_boot_taints" {
+  description = "Taints that the agent places once a boot, for a CNI or a driver to lift."
+  type = list(object({
+    key    = string
+    value  = optional(string, "")
+    effect = string
+  }))
+  default = []
+
+  validation {
+    # A taint that the agent cannot apply would keep every new Node uninitialized.
+    condition = alltrue([
+      for taint in var.node_boot_taints :
+      can(regex("^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[[:alnum:]]([-\\w.]{0,61}[[:alnum:]])?=([[:alnum:]]([-\\w.]{0,61}[[:alnum:]])?)?$", "${taint.key}=${taint.value}"))
+    ])
+    error_message = "The key and value of each of node_boot_taints must be spelled as those of a Kubernetes label."
+  }
+
+  validation {
+    condition     = alltrue([for taint in var.node_boot_taints : contains(["NoSchedule", "PreferNoSchedule", "NoExecute"], taint.effect)])
+    error_message = "The effect of each of node_boot_taints must be NoSchedule, PreferNoSchedule or NoExecute."
+  }
+}
+
+variable "hostname_is_vm_name" {
+  description = "Name each Node after its VM, as Deckhouse's cloud controller manager needs. Such a name can be reused."
+  type        = bool
+  default     = false
+}

@@ -21,6 +21,7 @@ const listenAddress = "listen-address"
 // Flags are the flags of both programs.
 type Flags struct {
 	Kubeconfig, APIServer string
+	LocalAPIServer        string
 	MetadataURL           string
 	ListenAddress         string
 	DryRun                bool
@@ -33,6 +34,8 @@ func (f *Flags) Declare(flags FlagSet, p Program) {
 	flags.Text(&f.Kubeconfig, "kubeconfig", "", "A kubeconfig `file`, followed when it is replaced. Default: the pod's service account.")
 	flags.Also("kubeconfig", "KUBECONFIG")
 	flags.Text(&f.APIServer, "api-server", "", "The API server's `URL` or host:port, for when the Service IP does not work yet.")
+	flags.Text(&f.LocalAPIServer, "local-api-server", "",
+		"A `host:port` on this machine that is used in place of the API server's address whenever it accepts a connection.")
 	flags.Text(&f.MetadataURL, "metadata-url", "http://169.254.169.254", "The metadata service's `URL`: scheme, host and port. No proxy is used.")
 	flags.Text(&f.ListenAddress, listenAddress, p.ListenAddress, "The `host:port` for /healthz, /readyz and /metrics. Empty turns it off.")
 	flags.BoolVar(&f.DryRun, "dry-run", false, "Log what would change, and write nothing.")
@@ -66,13 +69,17 @@ func CheckPath(flag, path string) error {
 	return nil
 }
 
-// Check returns the faults in the kubeconfig's path and the two addresses.
+// Check returns the faults in the kubeconfig's path and the addresses.
 func (f Flags) Check() error {
 	faults := []error{CheckPath("--kubeconfig", f.Kubeconfig)}
 	if f.APIServer != "" {
 		if u, err := url.Parse(f.apiServerURL()); err != nil || u.Hostname() == "" || (u.Scheme != "https" && u.Scheme != "http") {
 			faults = append(faults, errors.New("--api-server: want a URL or host:port, as in https://10.0.0.1:6443"))
 		}
+	}
+	if f.LocalAPIServer != "" {
+		_, port, err := net.SplitHostPort(f.LocalAPIServer)
+		faults = append(faults, Require(err == nil && port != "" && !strings.Contains(f.LocalAPIServer, "/"), "--local-api-server", "host:port, as in 127.0.0.1:6443"))
 	}
 	if f.ListenAddress != "" {
 		if _, _, err := net.SplitHostPort(f.ListenAddress); err != nil {
@@ -90,7 +97,7 @@ func (f Flags) Metadata() (*metadata.Client, error) {
 
 // Cluster says how a program reaches the API server.
 func (f Flags) Cluster(p Program) kube.Target {
-	return kube.Target{Kubeconfig: f.Kubeconfig, APIServer: f.apiServerURL(), UserAgent: p.Name + "/" + p.Version}
+	return kube.Target{Kubeconfig: f.Kubeconfig, APIServer: f.apiServerURL(), LocalAPIServer: f.LocalAPIServer, UserAgent: p.Name + "/" + p.Version}
 }
 
 func (f Flags) apiServerURL() string {

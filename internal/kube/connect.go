@@ -1,15 +1,18 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"net/http"
 	"net/url"
 	"path/filepath"
 	"reflect"
 	"sync/atomic"
+	"time"
 
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
@@ -25,7 +28,9 @@ type Target struct {
 	Kubeconfig string
 	// APIServer, where set, overrides the address.
 	APIServer string
-	UserAgent string
+	// LocalAPIServer, if set, is a host:port that is dialed in place of the server while it listens.
+	LocalAPIServer string
+	UserAgent      string
 }
 
 // route is one way to the API server: an address with its credentials.
@@ -52,11 +57,30 @@ func (t Target) route() (*route, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--api-server or --kubeconfig: %w", err)
 	}
+	if t.LocalAPIServer != "" {
+		config.Dial = dialLocalFirst(t.LocalAPIServer, server)
+	}
 	transport, err := transportFor(config)
 	if err != nil {
 		return nil, fmt.Errorf("--kubeconfig: %w", err)
 	}
 	return &route{kubeconfig: kubeconfig, tls: config.TLSClientConfig, server: server, transport: transport, replaced: make(chan struct{})}, nil
+}
+
+// dialLocalFirst is for control-plane VMs, which cannot reach a Yandex load balancer
+// that they are targets of. The certificate is still checked against the server's name.
+func dialLocalFirst(local string, server *url.URL) func(ctx context.Context, network, address string) (net.Conn, error) {
+	dialer := &net.Dialer{Timeout: 30 * time.Second, KeepAlive: 30 * time.Second}
+	serverAddress := net.JoinHostPort(server.Hostname(), cmp.Or(server.Port(), "443"))
+	return func(ctx context.Context, network, address string) (net.Conn, error) {
+		// Any other address is a proxy's. On a worker, the local one refuses at once.
+		if address == serverAddress {
+			if connection, err := dialer.DialContext(ctx, network, local); err == nil {
+				return connection, nil
+			}
+		}
+		return dialer.DialContext(ctx, network, address)
+	}
 }
 
 // connection sends each request by the route that is in force, so that every

@@ -61,7 +61,7 @@ func measureAgent(ctx context.Context, s *stage) ([]row, error) {
 	return append(rows, sizes...), err
 }
 
-// converge has agents initialise new Nodes, and forgets the requests that it took.
+// converge has agents initialize new Nodes, and forgets the requests that it took.
 func (s *stage) converge(ctx context.Context, workers []*worker) error {
 	if err := s.startAgents(ctx, workers); err != nil {
 		return err

@@ -53,10 +53,11 @@ type Cluster struct {
 	running sync.WaitGroup
 	scratch *scratch
 
-	ca, serving keyPair
-	etcdURL     string
-	apiServer   *Process
-	audit       auditLog
+	ca, serving          keyPair
+	etcdURL, etcdPeerURL string
+	etcd                 *Process
+	apiServer            *Process
+	audit                auditLog
 
 	toolsMu sync.Mutex
 	tools   map[string]string

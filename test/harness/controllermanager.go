@@ -12,11 +12,27 @@ import (
 // StartControllerManager runs the named controllers of the real
 // kube-controller-manager, such as "csrsigning" or "nodelifecycle".
 func (c *Cluster) StartControllerManager(ctx context.Context, controllers []string, args ...string) (*Process, error) {
-	path, err := c.tool(ctx, "kube-controller-manager")
+	own := []string{
+		"--controllers=" + strings.Join(controllers, ","),
+		"--root-ca-file=" + c.CAFile(),
+		"--cluster-signing-cert-file=" + c.CAFile(),
+		"--cluster-signing-key-file=" + c.path(caKeyFile),
+		"--service-account-private-key-file=" + c.path(servingKeyFile),
+	}
+	return c.startComponent(ctx, "kube-controller-manager", append(own, args...))
+}
+
+// StartScheduler runs the real kube-scheduler.
+func (c *Cluster) StartScheduler(ctx context.Context) (*Process, error) {
+	return c.startComponent(ctx, "kube-scheduler", nil)
+}
+
+func (c *Cluster) startComponent(ctx context.Context, name string, args []string) (*Process, error) {
+	path, err := c.tool(ctx, name)
 	if err != nil {
 		return nil, err
 	}
-	identity, err := c.User("system:kube-controller-manager", "system:masters")
+	identity, err := c.User("system:"+name, "system:masters")
 	if err != nil {
 		return nil, err
 	}
@@ -30,17 +46,9 @@ func (c *Cluster) StartControllerManager(ctx context.Context, controllers []stri
 	}
 	client, err := rest.HTTPClientFor(c.Config(Identity{}))
 	if err != nil {
-		return nil, fmt.Errorf("making a client for kube-controller-manager: %w", err)
+		return nil, fmt.Errorf("making a client for %s: %w", name, err)
 	}
-	own := append(c.servingArgs(address),
-		"--kubeconfig="+kubeconfig,
-		"--controllers="+strings.Join(controllers, ","),
-		"--leader-elect=false",
-		"--root-ca-file="+c.CAFile(),
-		"--cluster-signing-cert-file="+c.CAFile(),
-		"--cluster-signing-key-file="+c.path(caKeyFile),
-		"--service-account-private-key-file="+c.path(servingKeyFile),
-	)
+	own := append(c.servingArgs(address), "--kubeconfig="+kubeconfig, "--leader-elect=false")
 	process, err := c.StartProcess(nil, path, append(own, args...)...)
 	if err != nil {
 		return nil, err

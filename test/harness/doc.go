@@ -8,7 +8,7 @@
 //
 //	func TestAgent(t *testing.T) { support.Run(t, "Agent") }
 //
-//	var _ = It("initialises a new Node", func() {
+//	var _ = It("initializes a new Node", func() {
 //		vm := suite.AddVM("worker-1")
 //		suite.StartAgent(vm)
 //		suite.StartKubelet(harness.KubeletOptions{Name: "worker-1"})

@@ -3,16 +3,14 @@ package harness
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
+	"os"
 	"strings"
 )
 
 func (c *Cluster) startEtcd(ctx context.Context) error {
-	path, err := c.tool(ctx, "etcd")
-	if err != nil {
-		return err
-	}
 	client, err := c.FreeAddress()
 	if err != nil {
 		return err
@@ -21,24 +19,61 @@ func (c *Cluster) startEtcd(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c.etcdURL = "http://" + client
-	etcd, err := c.StartProcess(nil, path,
+	c.etcdURL, c.etcdPeerURL = "http://"+client, "http://"+peer
+	return c.runEtcd(ctx)
+}
+
+func (c *Cluster) runEtcd(ctx context.Context) error {
+	path, err := c.tool(ctx, "etcd")
+	if err != nil {
+		return err
+	}
+	c.etcd, err = c.StartProcess(nil, path,
 		"--data-dir="+c.path("etcd"),
 		"--listen-client-urls="+c.etcdURL,
 		"--advertise-client-urls="+c.etcdURL,
-		"--listen-peer-urls=http://"+peer,
-		"--initial-advertise-peer-urls=http://"+peer,
-		"--initial-cluster=default=http://"+peer,
+		"--listen-peer-urls="+c.etcdPeerURL,
+		"--initial-advertise-peer-urls="+c.etcdPeerURL,
+		"--initial-cluster=default="+c.etcdPeerURL,
 		"--unsafe-no-fsync",
 		"--log-level=error",
 	)
 	if err != nil {
 		return err
 	}
-	return etcd.await(ctx, func(ctx context.Context) error {
+	return c.etcd.await(ctx, func(ctx context.Context) error {
 		_, err := fetch(ctx, http.DefaultClient, http.MethodGet, c.etcdURL+"/health", nil)
 		return err
 	})
+}
+
+// BackUpEtcd copies etcd's data, and returns the copy's folder.
+func (c *Cluster) BackUpEtcd(ctx context.Context) (string, error) {
+	backup, err := c.TempDir()
+	if err != nil {
+		return "", err
+	}
+	return backup, c.whileStopped(ctx, func() error { return os.CopyFS(backup, os.DirFS(c.path("etcd"))) })
+}
+
+// RestoreEtcd takes etcd back to a backup, its revision included.
+func (c *Cluster) RestoreEtcd(ctx context.Context, backup string) error {
+	return c.whileStopped(ctx, func() error {
+		return errors.Join(os.RemoveAll(c.path("etcd")), os.CopyFS(c.path("etcd"), os.DirFS(backup)))
+	})
+}
+
+func (c *Cluster) whileStopped(ctx context.Context, do func() error) error {
+	c.StopAPIServer()
+	// It ends by the signal once it has written everything out.
+	_ = c.etcd.Stop()
+	if err := do(); err != nil {
+		return fmt.Errorf("copying etcd's data: %w", err)
+	}
+	if err := c.runEtcd(ctx); err != nil {
+		return err
+	}
+	return c.StartAPIServer(ctx)
 }
 
 // CompactEtcd discards all history. The API server's watch cache keeps its own

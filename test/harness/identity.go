@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os/exec"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
@@ -23,7 +24,12 @@ type Identity struct {
 
 // User signs a certificate for a user, who has only the rights that RBAC gives.
 func (c *Cluster) User(name string, groups ...string) (Identity, error) {
-	pair, err := c.ca.issueClient(name, groups)
+	return c.UserUntil(time.Time{}, name, groups...)
+}
+
+// UserUntil is User with a certificate that ends at a given time.
+func (c *Cluster) UserUntil(expiry time.Time, name string, groups ...string) (Identity, error) {
+	pair, err := c.ca.issueClient(name, groups, expiry)
 	return Identity{Cert: pair.certPEM, Key: pair.keyPEM}, err
 }
 

@@ -33,6 +33,9 @@ type KubeletOptions struct {
 	Taints      []corev1.Taint
 	Addresses   []corev1.NodeAddress
 	NotReady    bool
+	BootID      string
+	// RunsPods has it start the pods that are bound to its Node, and finish their deletion.
+	RunsPods bool
 	// Customize has the last word on the Node before it is registered.
 	Customize func(*corev1.Node)
 
@@ -98,6 +101,10 @@ func (o KubeletOptions) Node() *corev1.Node {
 	if !o.Untainted {
 		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: UninitializedTaint, Value: "true", Effect: corev1.TaintEffectNoSchedule})
 	}
+	node.Status.NodeInfo.BootID = o.BootID
+	if o.RunsPods {
+		node.Status.Capacity = podCapacity()
+	}
 	if o.Customize != nil {
 		o.Customize(node)
 	}
@@ -115,7 +122,7 @@ func readyCondition(ready bool) corev1.NodeCondition {
 	return condition
 }
 
-// Kubelet does what a kubelet does to its Node and Lease, and nothing else.
+// Kubelet does what a kubelet does to its Node, its Lease and, if asked, its pods' objects.
 type Kubelet struct {
 	cluster *Cluster
 	options KubeletOptions
@@ -223,6 +230,9 @@ func (k *Kubelet) heartbeat() {
 	ctx, cancel := context.WithTimeout(k.cluster.life, requestTimeout)
 	defer cancel()
 	_ = k.Renew(ctx)
+	if k.options.RunsPods {
+		_ = k.syncPods(ctx)
+	}
 	if k.options.RewriteAddresses {
 		_ = k.cluster.UpdateNodeStatus(ctx, k.Name(), func(node *corev1.Node) { node.Status.Addresses = k.options.Addresses })
 	}

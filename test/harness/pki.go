@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -36,8 +37,9 @@ func (ca *keyPair) issueServer() (keyPair, error) {
 	})
 }
 
-func (ca *keyPair) issueClient(user string, groups []string) (keyPair, error) {
+func (ca *keyPair) issueClient(user string, groups []string, notAfter time.Time) (keyPair, error) {
 	return newKeyPair(ca, &x509.Certificate{
+		NotAfter:    notAfter,
 		Subject:     pkix.Name{CommonName: user, Organization: groups},
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
 	})
@@ -56,7 +58,8 @@ func newKeyPair(issuer *keyPair, template *x509.Certificate) (keyPair, error) {
 	if issuer == nil {
 		issuer = &keyPair{certificate: template, key: key}
 	}
-	template.NotBefore, template.NotAfter = time.Now().Add(-time.Hour), time.Now().AddDate(10, 0, 0)
+	template.NotBefore = time.Now().Add(-time.Hour)
+	template.NotAfter = cmp.Or(template.NotAfter, time.Now().AddDate(10, 0, 0))
 	template.KeyUsage |= x509.KeyUsageDigitalSignature
 	der, err := x509.CreateCertificate(rand.Reader, template, issuer.certificate, &key.PublicKey, issuer.key)
 	if err != nil {

@@ -2,6 +2,7 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -16,8 +17,8 @@ import (
 	"github.com/yc-node/yc-node/internal/reason"
 )
 
-// maxRounds bounds the decisions in one Converge. Each conflict costs one.
-const maxRounds = 12
+// maxRounds bounds the decisions in one Converge. Each conflict or refusal costs one.
+const maxRounds = 16
 
 // API is the part of the Kubernetes API that the writer uses.
 type API interface {
@@ -28,14 +29,15 @@ type API interface {
 }
 
 // Writer brings a Node to what the plan wants. It remembers which changes were
-// refused and which keep being undone.
+// refused, which keep being undone, and which values flap.
 type Writer struct {
 	API    API
 	DryRun bool
 
 	node     types.UID
 	refusals refusals
-	disputes disputes
+	reverts  revertTracker
+	flaps    flapDamper
 }
 
 // Result is what a Converge came to, also when it failed part of the way.
@@ -51,92 +53,161 @@ type Result struct {
 // Converge decides and writes until nothing is left to write. observe gives the
 // decision's input for a state of the Node.
 //
-// It writes the status first, and decides again on the API server's reply. Each
-// write holds only for the version that it was decided on. So the taint can leave
+// It writes the addresses first, and decides again on the API server's reply. Each
+// write is made only on the version that it was decided on. So the taint can leave
 // only a Node that has its addresses, and no write of others is lost.
 func (w *Writer) Converge(ctx context.Context, node *corev1.Node, observe func(*corev1.Node) plan.Input) (Result, error) {
 	result := Result{Node: node}
-	var (
-		err     error
-		written []plan.Change
-	)
+	var written []plan.Change
 	for range maxRounds {
 		in := observe(result.Node)
-		decided := w.decide(&in)
-		result.Warnings = slices.Concat(decided.Warnings, w.disputes.warnings(in.Node))
-		result.Revisit = earliest(w.refusals.expiry, w.disputes.nextRelease(in.Now))
-		if i := slices.IndexFunc(decided.Changes, func(c plan.Change) bool { return slices.ContainsFunc(written, sameAs(c)) }); i >= 0 {
-			return result, fmt.Errorf("the API server accepted the change %q and did not make it; look for a mutating admission webhook on nodes", decided.Changes[i])
-		}
-		result.Done = append(result.Done, written...)
-		if len(decided.Changes) == 0 {
-			return result, nil
-		}
-		if w.DryRun {
+		made, err := w.checkWritten(in, written)
+		result.Done = append(result.Done, made...)
+		decided := w.decide(in)
+		result.Warnings = slices.Concat(decided.Warnings, w.reverts.warnings(in.Node), w.flaps.warnings(in.Node, in.Now))
+		result.Revisit = earliest(w.refusals.nextProbe(), w.reverts.nextRetry(in.Now), w.flaps.nextWrite(in.Now))
+		switch {
+		case err != nil:
+			return result, err
+		case w.DryRun:
 			result.Done = decided.Changes
+			return result, nil
+		case len(decided.Changes) > 0:
+			result.Node, written, err = w.write(ctx, in, decided)
+		case w.refusals.probeIsDue(in.Now):
+			// Only now, with all else written, is there time to find out what was refused.
+			written = nil
+			err = w.refusals.probe(ctx, w.API, in.Node, in.Now)
+		default:
 			return result, nil
 		}
 
-		var next *corev1.Node
-		if next, written, err = w.write(ctx, in, decided); apierrors.IsConflict(err) {
-			next, err = w.API.Node(ctx, node.Name)
+		if apierrors.IsConflict(err) {
+			var current *corev1.Node
+			current, err = w.API.Node(ctx, node.Name)
+			result.Node = cmp.Or(current, result.Node)
 		}
 		if kube.IsGone(err) {
 			return result, nil // The watch will tell when it is back.
-		} else if err != nil {
+		}
+		if err != nil {
 			return result, err
 		}
-		w.disputes.wrote(written, in.Now)
-		result.Node = next
 	}
 	result.Done = append(result.Done, written...)
 	return result, fmt.Errorf("others changed the Node during each of %d tries", maxRounds)
 }
 
-// decide completes an input with what the writer remembers, and plans.
-func (w *Writer) decide(in *plan.Input) plan.Plan {
-	if in.Node.UID != w.node {
-		w.node, w.refusals, w.disputes = in.Node.UID, refusals{}, disputes{}
+// checkWritten returns those of the last write's changes that its reply shows. A
+// mutating webhook can drop one, which counts as refusing it.
+func (w *Writer) checkWritten(in plan.Input, written []plan.Change) (made []plan.Change, err error) {
+	if len(written) == 0 {
+		return nil, nil
 	}
-	in.Refused = w.refusals.current(in.Now)
-	decided := plan.Decide(*in)
-	if in.Held = w.disputes.hold(decided.Changes, in.Now); len(in.Held) > 0 {
-		return plan.Decide(*in)
+	const dropped = "the API server accepted the change %q and did not make it; look for a mutating admission webhook on nodes"
+	stillNeeded := idsOf(plan.Decide(in).Changes)
+	for _, change := range written {
+		switch {
+		case !stillNeeded[change.ChangeID]:
+			made = append(made, change)
+		case change.Importance != plan.Required:
+			w.refusals.refuse([]plan.Change{change}, fmt.Errorf(dropped, change), in.Now)
+		case err == nil:
+			err = fmt.Errorf(dropped, change)
+		}
 	}
-	return decided
+	w.reverts.wrote(made, in.Now)
+	w.flaps.wrote(made, in.Now)
+	return made, err
 }
 
-// write makes the plan's next write. If optional changes are refused, it learns
-// which, writes nothing, and returns the Node as it was.
+// decide completes an input with what the writer remembers, and plans.
+func (w *Writer) decide(in plan.Input) plan.Plan {
+	if in.Node.UID != w.node {
+		*w = Writer{API: w.API, DryRun: w.DryRun, node: in.Node.UID, reverts: revertTracker{}, flaps: flapDamper{}}
+	}
+	decided := plan.Decide(in)
+	w.refusals.keepOnly(idsOf(decided.Changes))
+	in.Refused, in.Postponed = w.refusals.leftOut()
+	if len(in.Refused)+len(in.Postponed) > 0 {
+		decided = plan.Decide(in)
+	}
+
+	postponed := w.reverts.postpone(decided.Changes, in.Now)
+	if !plan.Uninitialized(in.Node) {
+		postponed = append(postponed, w.flaps.postpone(decided.Changes, in.Now)...)
+	}
+	if len(postponed) == 0 {
+		return decided
+	}
+	for _, id := range postponed {
+		in.Postponed[id] = true
+	}
+	return plan.Decide(in)
+}
+
+// write makes the plan's next write, and returns the Node as it then is. If that is
+// refused, and has changes that can be left out, the next decision leaves them out.
 func (w *Writer) write(ctx context.Context, in plan.Input, decided plan.Plan) (*corev1.Node, []plan.Change, error) {
+	changes := nextWrite(decided.Changes)
 	on := kube.VersionOf(in.Node)
-	changes := slices.DeleteFunc(slices.Clone(decided.Changes), func(c plan.Change) bool { return !c.Field.InStatus() })
-	if len(changes) > 0 {
-		node, err := w.API.PatchNodeStatus(ctx, on, statusPatch(decided))
-		if err != nil {
-			return nil, nil, fmt.Errorf("writing the Node's status: %w", err)
-		}
+	var node *corev1.Node
+	var err error
+	what := "the Node"
+	if changes[0].Field.InStatus() {
+		what = "the Node's status"
+		node, err = w.API.PatchNodeStatus(ctx, on, statusPatch(changes, decided.Want))
+	} else {
+		node, err = w.API.PatchNode(ctx, on, nodePatch(in.Node, changes))
+	}
+	if err == nil {
 		return node, changes, nil
 	}
-	node, err := w.API.PatchNode(ctx, on, nodePatch(decided))
 	if kube.IsRefusal(err) {
-		if err = w.refusals.find(ctx, w.API, in, decided, err); err == nil {
+		leftSomeOut := w.refusals.leaveOutLeastImportant(changes, err, in.Now)
+		if leftSomeOut {
 			return in.Node, nil, nil
 		}
+		// The required changes alone are refused, so the others were not to blame.
+		w.refusals = refusals{}
 	}
-	if err != nil {
-		return nil, nil, fmt.Errorf("writing the Node: %w", err)
-	}
-	return node, decided.Changes, nil
+	return in.Node, nil, fmt.Errorf("writing %s: %w", what, err)
 }
 
-func sameAs(c plan.Change) func(plan.Change) bool {
-	return func(other plan.Change) bool { return other.ChangeID == c.ChangeID }
+// nextWrite picks the changes to the status, or the others. The status goes first,
+// unless it holds only conditions and a taint is to be placed, or the Node initialized.
+func nextWrite(changes []plan.Change) []plan.Change {
+	var status, others []plan.Change
+	for _, change := range changes {
+		if change.Field.InStatus() {
+			status = append(status, change)
+		} else {
+			others = append(others, change)
+		}
+	}
+	hasAddresses := slices.ContainsFunc(status, func(c plan.Change) bool { return c.Field == plan.Addresses })
+	isPressing := slices.ContainsFunc(others, func(c plan.Change) bool { return c.Initializes() || c.Field == plan.Taint && !c.Remove })
+	if len(status) == 0 || isPressing && !hasAddresses {
+		return others
+	}
+	return status
 }
 
-func earliest(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
+func idsOf(changes []plan.Change) map[plan.ChangeID]bool {
+	ids := make(map[plan.ChangeID]bool, len(changes))
+	for _, change := range changes {
+		ids[change.ChangeID] = true
 	}
-	return a
+	return ids
+}
+
+// earliest ignores zero times.
+func earliest(times ...time.Time) time.Time {
+	var first time.Time
+	for _, t := range times {
+		if !t.IsZero() && (first.IsZero() || t.Before(first)) {
+			first = t
+		}
+	}
+	return first
 }

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -14,6 +16,8 @@ import (
 	"github.com/yc-node/yc-node/agent/internal/plan"
 	"github.com/yc-node/yc-node/internal/kube"
 	"github.com/yc-node/yc-node/internal/reason"
+	"github.com/yc-node/yc-node/pkg/keys"
+	"github.com/yc-node/yc-node/pkg/metadata"
 )
 
 func (s *server) mustConverge(t *testing.T) Result {
@@ -38,7 +42,7 @@ func TestANewNodeCostsTwoWritesAndADryRunNone(t *testing.T) {
 	}
 }
 
-func TestRefusedLabelsAreSiftedOutAndTriedAgainLater(t *testing.T) {
+func TestRefusedLabelsAreLeftOutAndTriedAgainLater(t *testing.T) {
 	s := newServer()
 	s.admit, s.in.VM.NodeLabels = policy, "banned-1=x,banned-2=x"
 	for i := range 100 {
@@ -57,6 +61,68 @@ func TestRefusedLabelsAreSiftedOutAndTriedAgainLater(t *testing.T) {
 	s.in.Now = result.Revisit
 	if s.mustConverge(t); len(s.node.Labels) != 106 {
 		t.Errorf("%d labels once the policy allows all", len(s.node.Labels))
+	}
+}
+
+func TestNothingOptionalDelaysInitializationOrTheMaintenanceTaint(t *testing.T) {
+	refuseConditions := func(was, next *corev1.Node) error {
+		if len(next.Status.Conditions) > 0 {
+			return apierrors.NewForbidden(corev1.Resource("nodes"), "n", errors.New("no conditions"))
+		}
+		return policy(was, next)
+	}
+	dropConditions := func(was, next *corev1.Node) error { next.Status.Conditions = nil; return policy(was, next) }
+	for name, admit := range map[string]func(was, next *corev1.Node) error{"refused": refuseConditions, "dropped": dropConditions} {
+		s := newServer()
+		s.admit, s.in.VM.Maintenance, s.in.VM.NodeLabels = admit, metadata.Termination, "a=1,team=2"
+		for i := range 300 {
+			s.in.VM.NodeLabels += fmt.Sprintf(",banned-%d=x", i)
+		}
+		requests, toInitialize := 0, 0
+		s.before = func() error {
+			requests++
+			if plan.Uninitialized(s.node) {
+				toInitialize++
+			}
+			if requests%4 == 0 {
+				s.update(func(node *corev1.Node) { node.Annotations["theirs"] = strconv.Itoa(requests) })
+			}
+			return nil
+		}
+		result := s.mustConverge(t)
+		if toInitialize > 5 || requests > 35 || !tainted(s.node, keys.TaintMaintenance) || s.node.Labels["a"] != "1" || s.node.Labels["team"] != "2" {
+			t.Errorf("%s: %d requests, %d of them to initialize, left %v", name, requests, toInitialize, s.node)
+		}
+		for _, want := range []reason.Reason{reason.WriteFailed, reason.DeclarationSkipped} {
+			if !slices.ContainsFunc(result.Warnings, func(n reason.Notice) bool { return n.Reason == want }) {
+				t.Errorf("%s: no %s among %v", name, want, result.Warnings)
+			}
+		}
+		requests = 0
+		for range 600 {
+			s.in.Now = s.in.Now.Add(time.Second)
+			s.mustConverge(t)
+		}
+		if requests > 70 {
+			t.Errorf("%s: %d requests in the next 10 minutes", name, requests)
+		}
+	}
+}
+
+func TestAFlappingAddressIsDampedAndEndsOnItsLastValue(t *testing.T) {
+	s := newServer()
+	var result Result
+	for i := range 1200 {
+		s.in.Now = s.in.Now.Add(50 * time.Millisecond)
+		s.in.VM.NICs[0].PublicIPs = []netip.Addr{netip.AddrFrom4([4]byte{203, 0, byte(i >> 8), byte(i)})}
+		result = s.mustConverge(t)
+	}
+	if s.writes > 35 || len(result.Warnings) != 1 || result.Warnings[0].Reason != reason.ValueFlapping {
+		t.Errorf("%d writes in a minute, with the warnings %v", s.writes, result.Warnings)
+	}
+	s.in.Now = result.Revisit
+	if s.mustConverge(t); s.node.Status.Addresses[1].Address != s.in.VM.NICs[0].PublicIPs[0].String() {
+		t.Errorf("ended on %v", s.node.Status.Addresses)
 	}
 }
 

@@ -50,7 +50,7 @@ func TestHistories(t *testing.T) {
 				h.restartAgent()
 			}
 		}
-		h.calmDown()
+		h.finish()
 	})
 }
 
@@ -72,7 +72,7 @@ func (h history) some(among ...string) string {
 
 func (h history) happen() {
 	vm := &h.in.VM
-	switch h.Below(10) {
+	switch h.Below(13) {
 	case 0:
 		vm.NICs = []metadata.NIC{{IP: netip.AddrFrom4([4]byte{10, 0, 0, byte(1 + h.Below(3))})}}
 	case 1:
@@ -89,6 +89,11 @@ func (h history) happen() {
 		h.in.Host.Units = map[string]plan.UnitState{"unit": seeded.Pick(h.Dice, plan.UnitInactive, plan.UnitActive)}
 	case 7:
 		h.in.Settings.BootID, h.in.Host = h.in.Settings.BootID+"+", plan.Host{}
+		h.restartAgent()
+	case 8, 9:
+		vm.NodeBootTaints = h.some("a=1:NoSchedule", "cni:NoExecute", "k8s.io/reserved:NoSchedule", seeded.Pick(h.Dice, "b:NoExecute", "banned:NoSchedule", "typo"))
+	case 10:
+		h.in.Settings.AllowedKeys = seeded.Pick(h.Dice, nil, declare.AllowedKeys{"k8s.io/"})
 		h.restartAgent()
 	default:
 		h.othersWrite()
@@ -140,7 +145,11 @@ func (h history) checkWrite(was, now *corev1.Node) {
 		if len(was.Status.Addresses) == 0 {
 			h.Fatalf("untainted before it had addresses")
 		}
-		for entry := range strings.FieldsFuncSeq(h.in.VM.NodeTaints, func(r rune) bool { return r == ',' }) {
+		declared := h.in.VM.NodeTaints
+		if !h.in.Config.Gates.Any() || h.in.Host.Units["unit"] != plan.UnitActive {
+			declared += "," + h.in.VM.NodeBootTaints
+		}
+		for entry := range strings.FieldsFuncSeq(declared, func(r rune) bool { return r == ',' }) {
 			if key := entry[:strings.IndexAny(entry+":", "=:")]; !tainted(now, key) {
 				h.Fatalf("untainted without the declared taint %s", key)
 			}
@@ -155,22 +164,23 @@ func (h history) checkComplete(node *corev1.Node) {
 	}
 }
 
-// calmDown ends the faults. One pass must converge the Node, and one after all is
+// finish ends the faults. One pass must converge the Node, and one after all is
 // undeclared must leave nothing of ours.
-func (h history) calmDown() {
+func (h history) finish() {
 	h.before = func() error { return nil }
 	h.committed = func(was, now *corev1.Node) error { h.checkWrite(was, now); return nil }
 	for range 2 {
-		h.in.Now = h.in.Now.Add(longestHold)
+		h.in.Now = h.in.Now.Add(longestRevertDelay)
 		if _, err := h.converge(h.node); err != nil {
 			h.Fatalf("cannot converge: %v", err)
 		}
 		writes := h.writes
 		h.restartAgent()
-		if _, err := h.converge(h.node); err != nil || h.writes != writes {
-			h.Fatalf("a converged Node took %d more writes, with the error %v", h.writes-writes, err)
+		if result, err := h.converge(h.node); err != nil || h.writes != writes {
+			h.Fatalf("a converged Node took %d more writes, for %v, with the error %v", h.writes-writes, result.Done, err)
 		}
 		h.in.VM.NodeLabels, h.in.VM.NodeTaints, h.in.VM.Maintenance, h.in.Config = "", "", metadata.NoMaintenance, declare.Config{}
+		h.in.VM.NodeBootTaints = ""
 		h.admit = newServer().admit
 		h.restartAgent()
 	}

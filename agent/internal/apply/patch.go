@@ -1,30 +1,30 @@
 package apply
 
 import (
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/yc-node/yc-node/agent/internal/plan"
 	"github.com/yc-node/yc-node/internal/kube"
 )
 
-// statusPatch returns the plan's changes to the Node's status.
-func statusPatch(p plan.Plan) kube.StatusPatch {
+// statusPatch returns changes to the Node's status as a patch.
+func statusPatch(changes []plan.Change, want *corev1.Node) kube.StatusPatch {
 	var patch kube.StatusPatch
-	for _, change := range p.Changes {
+	for _, change := range changes {
 		if change.Field == plan.Addresses {
-			patch.Addresses = p.Want.Status.Addresses
-		}
-		for _, condition := range p.Want.Status.Conditions {
-			if change.Field == plan.Condition && change.Key == string(condition.Type) {
-				patch.Conditions = append(patch.Conditions, condition)
-			}
+			patch.Addresses = want.Status.Addresses
+		} else {
+			patch.Conditions = append(patch.Conditions, change.Condition)
 		}
 	}
 	return patch
 }
 
-// nodePatch returns the plan's other changes.
-func nodePatch(p plan.Plan) kube.NodePatch {
+// nodePatch returns the other changes to a Node as a patch.
+func nodePatch(node *corev1.Node, changes []plan.Change) kube.NodePatch {
 	patch := kube.NodePatch{Labels: map[string]*string{}, Annotations: map[string]*string{}}
-	for _, change := range p.Changes {
+	taints := node.Spec.Taints
+	for _, change := range changes {
 		value := &change.Value
 		if change.Remove {
 			value = nil
@@ -37,7 +37,8 @@ func nodePatch(p plan.Plan) kube.NodePatch {
 		case plan.ProviderID:
 			patch.ProviderID = change.Value
 		case plan.Taint:
-			patch.Taints = &p.Want.Spec.Taints
+			taints = plan.EditTaints(taints, change.ChangeID)
+			patch.Taints = &taints
 		case plan.Addresses, plan.Condition:
 		}
 	}

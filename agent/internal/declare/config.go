@@ -63,12 +63,15 @@ func ParseConfig(name, text string) (Config, error) {
 	var config Config
 	r := reader{name: name}
 	// Walking YAML's own nodes keeps line numbers, and the spelling of 1.10.
-	decoder, seen := yaml.NewDecoder(strings.NewReader(text)), false
+	decoder := yaml.NewDecoder(strings.NewReader(text))
+	seen := false
 	for {
 		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+		err := decoder.Decode(&document)
+		if errors.Is(err, io.EOF) {
 			break
-		} else if err != nil {
+		}
+		if err != nil {
 			return Config{}, fmt.Errorf("%s: %w; look for tabs, no-break spaces and missing quotes", name, err)
 		}
 		root := document.Content[0]
@@ -79,7 +82,11 @@ func ParseConfig(name, text string) (Config, error) {
 			r.fail(root, "---", "a second YAML document; merge it into the first")
 			break
 		}
-		config, seen = r.config(root), true
+		if !fitsWhenExpanded(root) {
+			return Config{}, fmt.Errorf("%s: with its aliases written out it is over the limit of %d MiB, or never ends; use fewer aliases", name, maxExpandedBytes>>20)
+		}
+		config = r.config(root)
+		seen = true
 	}
 	if extra := len(r.faults) - maxFaults; extra > 0 {
 		r.faults = append(r.faults[:maxFaults], fmt.Errorf("%s: and %d more errors", name, extra))
@@ -102,14 +109,15 @@ func (r *reader) config(root *yaml.Node) Config {
 		"gates":       func(n *yaml.Node, path string) { c.Gates, gates = r.gates(n, path), n },
 	})
 	if c.Gates.Any() && len(c.BootTaints) == 0 {
-		r.fail(gates, "gates", "gates hold boot taints, and there is none; add bootTaints")
+		r.fail(gates, "gates", "gates lift boot taints, and there is none; add bootTaints")
 	}
 	return c
 }
 
 func (r *reader) pairs(node *yaml.Node, path string, entry func(key, value, source string) Entry) []Entry {
 	var entries []Entry
-	for key, value := range r.mapping(node, path) {
+	for _, p := range r.mapping(node, path) {
+		key, value := p.key, p.value
 		if key.Value == "" {
 			r.fail(key, path, "an empty key")
 		}

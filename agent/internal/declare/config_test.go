@@ -38,10 +38,12 @@ func TestParseConfig(t *testing.T) {
 	for text, want := range map[string]string{
 		wholeConfig: whole,
 		strings.ReplaceAll(wholeConfig, "\n", "  \r\n"): whole,
-		"":                                   nothing,
-		"# later\n":                          nothing,
-		"labels:\ntaints:\ngates:":           nothing,
-		"labels: &l {a: b}\nannotations: *l": "a=b | a=b |  |  | {[] false}",
+		"":                         nothing,
+		"# later\n":                nothing,
+		"labels:\ntaints:\ngates:": nothing,
+		"x-a: &a {a: 1, b: 1}\nx-b: &b {b: 2, c: 2}\nlabels: {<<: [*a, *b], a: 3}\nannotations: {<<: *b}": "a=3,b=1,c=2 | b=2,c=2 |  |  | {[] false}",
+		"taints: [&t {key: a, effect: NoExecute}, {<<: *t, key: b}]":                                      " |  | a=:NoExecute,b=:NoExecute |  | {[] false}",
+		"labels: &l {a: b}\nannotations: *l":                                                              "a=b | a=b |  |  | {[] false}",
 	} {
 		if got, err := ParseConfig("f", text); err != nil || spellConfig(got) != want {
 			t.Errorf("%q gives %s, %v", text, spellConfig(got), err)
@@ -59,13 +61,16 @@ func TestParseConfigGivesTheLineAndKeyOfEachError(t *testing.T) {
 		"taints:\n- key: a\n- a:NoSchedule":                        {`f line 2: taints[0]: taint "a": the effect ""`, "f line 3: taints[1]: want `key: value`"},
 		"taints:\n- {key: a, efect: NoSchedule}":                   {"f line 2: taints[0].efect: unknown key"},
 		"taints: &t [{key: a, effect: NoExecute}]\nbootTaints: *t": {"bootTaints[0]: the taint a:NoExecute is given twice"},
-		"gates: {nics: true}":                                      {"f line 1: gates: gates hold boot taints"},
+		"gates: {nics: true}":                                      {"f line 1: gates: gates lift boot taints"},
 		"gates: {nics: maybe, units: [a b]}":                       {"gates.nics: want true or false", `gates.units: "a b" is not a unit's name`},
 		"labels: {}\n---\ntaints: []":                              {"f line 3: ---: a second YAML document"},
 		"labels:\n\ta: b":                                          {"f: yaml: line 2"},
-		"hello":                                                    {"f line 1: the file: want"},
-		"taints:\n" + strings.Repeat("- a\n", 501):                 {"over the limit of 500 entries"},
-		"taints:\n" + strings.Repeat("- a\n", 25):                  {"and 5 more errors"},
+		"labels: &a {<<: *a}":                                      {"never ends"},
+		"labels: {<<: text}":                                       {"labels.<<: want `key: value` pairs"},
+		"x-a: &a " + strings.Repeat("a", 200<<10) + "\nx-b: [" + strings.Repeat("*a, ", 500) + "]": {"over the limit of 2 MiB"},
+		"hello": {"f line 1: the file: want"},
+		"taints:\n" + strings.Repeat("- a\n", 501): {"over the limit of 500 entries"},
+		"taints:\n" + strings.Repeat("- a\n", 25):  {"and 5 more errors"},
 	} {
 		_, err := ParseConfig("f", text)
 		for _, part := range want {

@@ -28,7 +28,8 @@ func LabelList(list string) []Entry {
 	const source = "metadata key k8s-node-labels"
 	return parseList(list, source, "=", func(text string) Entry {
 		key, value, ok := strings.Cut(text, "=")
-		if key = strings.TrimSpace(key); !ok || key == "" {
+		key = strings.TrimSpace(key)
+		if !ok || key == "" {
 			return Entry{Key: text, Source: source, Fault: "want key=value"}
 		}
 		return label(key, strings.TrimSpace(value), source)
@@ -36,25 +37,30 @@ func LabelList(list string) []Entry {
 }
 
 // TaintList reads key=value:Effect,key:Effect, as --register-with-taints spells it.
-func TaintList(list string) []Entry {
-	const source = "metadata key k8s-node-taints"
+func TaintList(list string) []Entry { return taintList(list, "metadata key k8s-node-taints") }
+
+// BootTaintList reads the same spelling, for boot taints.
+func BootTaintList(list string) []Entry { return taintList(list, "metadata key k8s-node-boot-taints") }
+
+func taintList(list, source string) []Entry {
 	return parseList(list, source, ":", func(text string) Entry {
 		pair, effect, ok := strings.Cut(text, ":")
 		key, value, _ := strings.Cut(pair, "=")
-		if key = strings.TrimSpace(key); !ok || key == "" {
+		key = strings.TrimSpace(key)
+		if !ok || key == "" {
 			return Entry{Key: text, Source: source, Fault: "want key=value:Effect or key:Effect"}
 		}
 		return taint(key, strings.TrimSpace(value), strings.TrimSpace(effect), source)
 	})
 }
 
-// parseList parts entries at commas and newlines. Spaces part them too, but only
-// where every word has the mark of a whole entry: "a=b c" must not read as a=b.
-func parseList(list, source, mark string, parse func(string) Entry) []Entry {
+// parseList separates entries at commas and newlines. Spaces separate them too, but only
+// where every word has the entry's separator: "a=b c" must not read as a=b.
+func parseList(list, source, separator string, parse func(string) Entry) []Entry {
 	var entries []Entry
 	for piece := range strings.FieldsFuncSeq(textfile.Trim(list), func(r rune) bool { return r == ',' || r == '\n' || r == '\r' }) {
 		words := strings.Fields(piece)
-		if slices.ContainsFunc(words, func(word string) bool { return strings.Index(word, mark) < 1 }) {
+		if slices.ContainsFunc(words, func(word string) bool { return strings.Index(word, separator) < 1 }) {
 			words = []string{strings.TrimSpace(piece)}
 		}
 		if len(entries)+len(words) > MaxEntries {

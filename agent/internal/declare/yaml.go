@@ -3,13 +3,35 @@ package declare
 import (
 	"cmp"
 	"fmt"
-	"iter"
 	"maps"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
+
+const (
+	// A few aliases can stand for far more than the file's own size.
+	maxExpandedBytes = 2 << 20
+	maxDepth         = 50
+	// bytesPerNode is charged for each node beside its text, which may be empty.
+	bytesPerNode = 8
+)
+
+// fitsWhenExpanded stops counting at the limit, so it is quick for any document.
+func fitsWhenExpanded(root *yaml.Node) bool {
+	size := 0
+	var fits func(node *yaml.Node, depth int) bool
+	fits = func(node *yaml.Node, depth int) bool {
+		node = resolve(node)
+		size += len(node.Value) + bytesPerNode
+		if size > maxExpandedBytes || depth > maxDepth {
+			return false
+		}
+		return !slices.ContainsFunc(node.Content, func(child *yaml.Node) bool { return !fits(child, depth+1) })
+	}
+	return fits(root, 0)
+}
 
 // reader walks a YAML file, and collects each fault with its line and key.
 type reader struct {
@@ -46,30 +68,62 @@ func (r *reader) sequence(node *yaml.Node, path string) []*yaml.Node {
 	return r.children(node, path, yaml.SequenceNode, 1, "want a list, with `- ` before each entry")
 }
 
-func (r *reader) mapping(node *yaml.Node, path string) iter.Seq2[*yaml.Node, *yaml.Node] {
-	return func(yield func(key, value *yaml.Node) bool) {
-		lines := map[string]int{}
-		for pair := range slices.Chunk(r.children(node, path, yaml.MappingNode, 2, "want `key: value` pairs"), 2) {
-			key := resolve(pair[0])
-			if first, twice := lines[key.Value]; twice {
-				r.fail(key, join(path, key.Value), fmt.Sprintf("given twice, first on line %d", first))
-				continue
-			}
-			lines[key.Value] = key.Line
-			if !yield(key, pair[1]) {
-				return
-			}
+type pair struct{ key, value *yaml.Node }
+
+// mapping returns a mapping's pairs, and those that its merge key (<<) brings in.
+// A key that is written out wins, and then the earlier merge.
+func (r *reader) mapping(node *yaml.Node, path string) []pair {
+	var pairs, merged []pair
+	lines := map[string]int{}
+	for chunk := range slices.Chunk(r.children(node, path, yaml.MappingNode, 2, "want `key: value` pairs"), 2) {
+		key, value := resolve(chunk[0]), chunk[1]
+		if key.ShortTag() == "!!merge" {
+			merged = append(merged, r.merged(value, join(path, key.Value))...)
+			continue
+		}
+		if first, twice := lines[key.Value]; twice {
+			r.fail(key, join(path, key.Value), fmt.Sprintf("given twice, first on line %d", first))
+			continue
+		}
+		lines[key.Value] = key.Line
+		pairs = append(pairs, pair{key, value})
+	}
+	for _, p := range merged {
+		if _, taken := lines[p.key.Value]; !taken {
+			lines[p.key.Value] = p.key.Line
+			pairs = append(pairs, p)
 		}
 	}
+	if len(pairs) > MaxEntries {
+		r.fail(node, path, fmt.Sprintf("over the limit of %d entries", MaxEntries))
+		return nil
+	}
+	return pairs
+}
+
+// merged reads a merge key's value: a mapping, or a list of them.
+func (r *reader) merged(node *yaml.Node, path string) []pair {
+	if resolve(node).Kind != yaml.SequenceNode {
+		return r.mapping(node, path)
+	}
+	var pairs []pair
+	for _, item := range r.sequence(node, path) {
+		pairs = append(pairs, r.mapping(item, path)...)
+	}
+	return pairs
 }
 
 // fields reads a mapping whose keys are fixed.
 func (r *reader) fields(node *yaml.Node, path string, known map[string]func(value *yaml.Node, path string)) {
-	for key, value := range r.mapping(node, path) {
-		if read, ok := known[key.Value]; ok {
-			read(resolve(value), join(path, key.Value))
-		} else {
-			r.fail(key, join(path, key.Value), "unknown key; the keys here are "+strings.Join(slices.Sorted(maps.Keys(known)), ", "))
+	for _, p := range r.mapping(node, path) {
+		read, isKnown := known[p.key.Value]
+		switch {
+		case isKnown:
+			read(resolve(p.value), join(path, p.key.Value))
+		case path == "" && strings.HasPrefix(p.key.Value, "x-"):
+			// As in a Compose file, such a key is only a place for anchors.
+		default:
+			r.fail(p.key, join(path, p.key.Value), "unknown key; the keys here are "+strings.Join(slices.Sorted(maps.Keys(known)), ", "))
 		}
 	}
 }

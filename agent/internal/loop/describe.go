@@ -15,12 +15,12 @@ func describe(done []plan.Change) []reason.Notice {
 	var notices []reason.Notice
 	var rest []string
 	for _, change := range done {
+		why := reason.Reason(change.Condition.Reason)
 		switch {
 		case change.Initializes():
-		case change.Reason == reason.MaintenanceAnnounced: // A Warning that stands while it lasts.
-		case change.Reason != "":
-			_, message, _ := strings.Cut(change.Value, ": ")
-			notices = append(notices, reason.Notice{Reason: change.Reason, Message: message})
+		case why == reason.MaintenanceAnnounced: // A Warning that stands while it lasts.
+		case change.Field == plan.Condition:
+			notices = append(notices, reason.Notice{Reason: why, Message: change.Condition.Message})
 		case change.Field == plan.Addresses && !initialized:
 			notices = append(notices, reason.Notice{Reason: reason.AddressesUpdated, Message: fmt.Sprintf(
 				"The addresses are now [%s], from %s. They were [%s].", change.Value, change.Source, change.Was)})

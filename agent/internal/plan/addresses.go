@@ -37,35 +37,32 @@ func ParseSubnets(entries []string) (Subnets, error) {
 
 func (s Subnets) empty() bool { return len(s.ids)+len(s.ranges) == 0 }
 
-func (s Subnets) hold(nic metadata.NIC) bool {
+func (s Subnets) contain(nic metadata.NIC) bool {
 	return slices.Contains(s.ids, nic.SubnetID) || slices.ContainsFunc(s.ranges, func(cidr netip.Prefix) bool { return cidr.Contains(nic.IP) })
 }
 
 // wantedAddresses returns a Node's addresses and their source, or why it has none.
-func wantedAddresses(in Input) (addresses []corev1.NodeAddress, source string, fault *reason.Notice) {
+func (d *draft) wantedAddresses() (addresses []corev1.NodeAddress, source string, fault *reason.Notice) {
+	in := d.in
 	byID := len(in.Settings.InternalSubnets.ids)+len(in.Settings.ExternalSubnets.ids) > 0
 	if byID && slices.ContainsFunc(in.VM.NICs, func(nic metadata.NIC) bool { return nic.SubnetID == "" }) {
 		return nil, "", &reason.Notice{Reason: reason.MetadataUnavailable,
 			Message: "The metadata reply lacks a NIC's subnet, which the subnet flags need. If this lasts, give them CIDRs instead of IDs."}
 	}
-	addresses, source = vmAddresses(in.VM, in.Settings), fromMetadata
 	chosen, fault := nodeIPs(in.Node)
 	if fault != nil {
 		return nil, "", fault
 	}
+	source = fromMetadata
 	if len(chosen) > 0 {
-		if addresses, fault = withNodeIPs(in, chosen, addresses); fault != nil {
-			return nil, "", fault
-		}
 		source += " and the kubelet's --node-ip"
 	}
-	if !in.Settings.InternalSubnets.empty() && !slices.ContainsFunc(addresses, ofType(corev1.NodeInternalIP)) {
-		var nics []string
-		for _, nic := range in.VM.NICs {
-			nics = append(nics, fmt.Sprintf("%s in %s", nic.IP, nic.SubnetID))
-		}
-		return nil, "", &reason.Notice{Reason: reason.NoInternalAddress, Message: fmt.Sprintf(
-			"The subnet flags make none of the VM's NICs internal (%s). Add one of them to --internal-subnets.", strings.Join(nics, ", "))}
+	addresses, fault = withNodeIPs(in, chosen, vmAddresses(in.VM, in.Settings, netip.Addr{}))
+	if fault == nil && !slices.ContainsFunc(addresses, ofType(corev1.NodeInternalIP)) {
+		addresses, fault = d.keepOneInternal(chosen)
+	}
+	if fault != nil {
+		return nil, "", fault
 	}
 	hostname := corev1.NodeAddress{Type: corev1.NodeHostName, Address: in.Node.Name}
 	if i := slices.IndexFunc(in.Node.Status.Addresses, ofType(corev1.NodeHostName)); i >= 0 {
@@ -74,17 +71,46 @@ func wantedAddresses(in Input) (addresses []corev1.NodeAddress, source string, f
 	return append(addresses, hostname), source, nil
 }
 
-// vmAddresses is rule 4: InternalIPs in NIC order, then ExternalIPs, each once.
-func vmAddresses(vm metadata.Instance, settings Settings) []corev1.NodeAddress {
+// keepOneInternal is for subnet flags that leave no InternalIP, without which the
+// API server and most CNIs cannot reach the node.
+func (d *draft) keepOneInternal(chosen []netip.Addr) ([]corev1.NodeAddress, *reason.Notice) {
+	in := d.in
+	kept := in.VM.NICs[0].IP
+	var nics []string
+	for _, nic := range in.VM.NICs {
+		nics = append(nics, fmt.Sprintf("%s in %s", nic.IP, nic.SubnetID))
+		if slices.Contains(chosen, nic.IP) {
+			kept = nic.IP
+		}
+	}
+	if !in.Settings.InternalSubnets.empty() {
+		// The operator has named the internal subnets, so a guess could be the wrong network.
+		return nil, &reason.Notice{Reason: reason.NoInternalAddress, Message: fmt.Sprintf(
+			"The subnet flags make none of the VM's NICs internal (%s), so the addresses are left as they are. "+
+				"Add one of them to --internal-subnets, and keep it out of --external-subnets.", strings.Join(nics, ", "))}
+	}
+	d.warn(reason.NoInternalAddress, "--external-subnets covers all of the VM's NICs (%s). A Node needs an InternalIP, so %s stays one. "+
+		"Take its subnet out of the flag: a public address is an ExternalIP without it.", strings.Join(nics, ", "), kept)
+	return withNodeIPs(in, chosen, vmAddresses(in.VM, in.Settings, kept))
+}
+
+// vmAddresses is rule 4: InternalIPs in NIC order, then ExternalIPs, each once. The
+// NIC with the address alwaysInternal, if any, ignores the subnet flags.
+func vmAddresses(vm metadata.Instance, settings Settings, alwaysInternal netip.Addr) []corev1.NodeAddress {
 	var internal, external []netip.Addr
 	for _, nic := range vm.NICs {
 		switch {
-		case settings.ExternalSubnets.hold(nic):
+		case nic.IP == alwaysInternal:
+			internal = append(internal, nic.IP)
+		case settings.ExternalSubnets.contain(nic):
 			external = append(external, nic.IP)
-		case settings.InternalSubnets.empty() || settings.InternalSubnets.hold(nic):
+		case settings.InternalSubnets.empty() || settings.InternalSubnets.contain(nic):
 			internal = append(internal, nic.IP)
 		}
 		external = append(external, nic.PublicIPs...)
+	}
+	if settings.NoExternalIPs {
+		external = nil
 	}
 	var addresses []corev1.NodeAddress
 	for i, ip := range slices.Concat(internal, external) {
@@ -125,7 +151,8 @@ func withNodeIPs(in Input, chosen []netip.Addr, listed []corev1.NodeAddress) ([]
 func nodeIPs(node *corev1.Node) ([]netip.Addr, *reason.Notice) {
 	var ips []netip.Addr
 	for text := range strings.SplitSeq(node.Annotations[keys.AnnotationNodeIP], ",") {
-		if text = strings.TrimSpace(text); text == "" {
+		text = strings.TrimSpace(text)
+		if text == "" {
 			continue
 		}
 		ip, err := netip.ParseAddr(text)
@@ -134,7 +161,8 @@ func nodeIPs(node *corev1.Node) ([]netip.Addr, *reason.Notice) {
 				"The kubelet's --node-ip %.80q is not an IP address. Correct the flag and restart the kubelet.", text)}
 		}
 		// 0.0.0.0 and :: only say which family the kubelet prefers.
-		if ip = ip.Unmap(); !ip.IsUnspecified() && !slices.Contains(ips, ip) {
+		ip = ip.Unmap()
+		if !ip.IsUnspecified() && !slices.Contains(ips, ip) {
 			ips = append(ips, ip)
 		}
 	}

@@ -17,6 +17,7 @@ func TestAddresses(t *testing.T) {
 	for name, test := range map[string]struct {
 		nics                       []metadata.NIC
 		internal, external, nodeIP string
+		noExternalIPs              bool
 		hostname                   string
 		// want has I, E and H for the three types, or a warning's reason.
 		want string
@@ -27,6 +28,9 @@ func TestAddresses(t *testing.T) {
 		"an internal subnet":      {internal: "s2", want: "I10.1.0.1 E203.0.113.9 E203.0.113.1 Hn"},
 		"an external range":       {internal: "10.0.0.0/8", external: "10.0.0.0/16", want: "I10.1.0.1 E10.0.0.9 E203.0.113.9 E203.0.113.1 Hn"},
 		"a subnet is not told":    {nics: []metadata.NIC{nic("", "10.0.0.1")}, external: "s1", want: "MetadataUnavailable"},
+		"every NIC is external":   {external: "s1 s2", want: "I10.0.0.9 E203.0.113.9 E10.1.0.1 E203.0.113.1 Hn NoInternalAddress"},
+		"and one is --node-ip":    {external: "10.0.0.0/8", nodeIP: "10.1.0.1", want: "I10.1.0.1 E10.0.0.9 E203.0.113.9 E203.0.113.1 Hn NoInternalAddress"},
+		"no ExternalIPs":          {external: "s2", noExternalIPs: true, want: "I10.0.0.9 Hn"},
 		"no internal NIC":         {internal: "s3", want: "NoInternalAddress"},
 		"--node-ip":               {nodeIP: "10.1.0.1", want: "I10.1.0.1 E203.0.113.9 E203.0.113.1 Hn"},
 		"--node-ip, public":       {nodeIP: "203.0.113.1", want: "E203.0.113.1 I10.0.0.9 I10.1.0.1 Hn"},
@@ -45,6 +49,7 @@ func TestAddresses(t *testing.T) {
 			}
 			in.Settings.InternalSubnets, _ = ParseSubnets(strings.Fields(test.internal))
 			in.Settings.ExternalSubnets, _ = ParseSubnets(strings.Fields(test.external))
+			in.Settings.NoExternalIPs = test.noExternalIPs
 			in.Node.Annotations[keys.AnnotationNodeIP] = test.nodeIP
 			in.Node.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeHostName, Address: cmp.Or(test.hostname, "n")}}
 			if in.Needs().Links {
@@ -56,7 +61,10 @@ func TestAddresses(t *testing.T) {
 				got = append(got, string(address.Type[:1])+address.Address)
 			}
 			if len(decided.Changes) == 0 {
-				got = []string{string(decided.Warnings[0].Reason)}
+				got = nil
+			}
+			for _, warning := range decided.Warnings {
+				got = append(got, string(warning.Reason))
 			}
 			if strings.Join(got, " ") != test.want {
 				t.Errorf("got %q, want %q", got, test.want)

@@ -1,117 +1,136 @@
 package plan
 
 import (
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/yc-node/yc-node/agent/internal/declare"
 	"github.com/yc-node/yc-node/agent/internal/record"
-	"github.com/yc-node/yc-node/internal/reason"
 	"github.com/yc-node/yc-node/pkg/keys"
 )
 
 // bootTaints places the boot taints once a boot, and lifts them when the gates
-// pass. It returns the boot and the taints to record.
-func (d *draft) bootTaints(was record.Record, permanent wanted) (bootID string, held []string) {
-	config := d.in.Config
-	// The admission policy lets the agent remove yc-node/ taints, so they suit best.
-	want := d.merge(Taint, append(declare.AllowedKeys{keys.Prefix}, d.in.Settings.AllowedKeys...), config.BootTaints)
-	maps.DeleteFunc(want.entries, func(id string, _ declare.Entry) bool { return permanent.declares(id) })
-	waiting := WaitingFor(d.in)
-	passed := config.Gates.Any() && len(waiting) == 0
+// pass. It returns what to record of them.
+func (d *draft) bootTaints(was record.Boot, permanent wanted) record.Boot {
+	want := d.wantedBootTaints(permanent)
+	waitingFor := WaitingFor(d.in)
+	gatesPassed := d.in.Config.Gates.Any() && len(waitingFor) == 0
 
-	candidates := was.BootTaints
-	if len(config.BootTaints) > 0 {
-		bootID = d.in.Settings.BootID
-	}
-	if bootID != "" && bootID != was.BootID {
-		candidates = slices.Concat(candidates, slices.Sorted(maps.Keys(want.entries)))
-		if !passed && booted(d.in, was) && !d.place(want) {
-			// Not yet done for this boot, so the next decision tries again.
-			bootID, d.incomplete = was.BootID, true
-		}
-	}
-	for _, id := range candidates {
-		if !d.has(Taint, id) || permanent.declares(id) || declare.Builtin(parseTaintID(id).Key) {
-			continue
-		}
-		lifted := false
-		if !want.declares(id) && !want.unsure[id] {
-			lifted = d.edit(optional(remove(Taint, id, "no longer being declared")))
-		} else if passed {
-			lifted = d.edit(optional(remove(Taint, id, "the gates having passed")))
-		}
-		if !lifted {
-			held = append(held, id)
-		}
-	}
-
+	now, due := d.bootTaintsDue(was, want)
 	switch {
-	case passed:
-		d.condition(keys.ConditionGatesWaiting, false, reason.GatesPassed, "The boot gates have passed.", "the gates")
-	case len(held) > 0 && len(waiting) > 0:
-		message := "The boot taints stay, waiting for " + strings.Join(waiting, "; ") + "."
-		d.condition(keys.ConditionGatesWaiting, true, reason.GateWaiting, message, "the gates")
+	case gatesPassed: // There is nothing left for a taint to wait for.
+	case Uninitialized(d.in.Node) && !d.mayPlaceAll(want):
+		// They are placed in the write that initializes the Node, so none can be missed.
+		d.incomplete = true
+		now.BootID = was.BootID
 	default:
-		d.condition(keys.ConditionGatesWaiting, false, reason.GatesPassed, "No boot taint waits for a gate any more.", "the gates")
+		now.PendingBootTaints = d.placeBootTaints(due, want)
 	}
-	return bootID, held
+
+	ours := slices.Clone(was.BootTaints)
+	for _, id := range due {
+		if want.declares(id) {
+			ours = append(ours, id)
+		}
+	}
+	if now.BootID != was.BootID {
+		// The kubelet may have registered the Node with them, and the gates lift those too.
+		ours = append(ours, want.keys()...)
+	}
+	ours = slices.DeleteFunc(ours, permanent.declares)
+	now.BootTaints = d.liftBootTaints(ours, want, gatesPassed)
+	d.reportGates(waitingFor, now.BootTaints)
+	return now
 }
 
-func (d *draft) place(want wanted) (all bool) {
-	all = true
-	for _, id := range slices.Sorted(maps.Keys(want.entries)) {
-		entry := want.entries[id]
-		all = d.edit(optional(set(Taint, id, entry.Value, entry.Source+", at boot"))) && all
+func (d *draft) wantedBootTaints(permanent wanted) wanted {
+	// The admission policy lets the agent remove yc-node/ taints, so they suit best.
+	allowed := append(declare.AllowedKeys{keys.Prefix}, d.in.Settings.AllowedKeys...)
+	want := d.merge(Taint, allowed, d.in.Config.BootTaints, declare.BootTaintList(d.in.VM.NodeBootTaints))
+	maps.DeleteFunc(want.entries, func(id string, _ declare.Entry) bool { return permanent.declares(id) })
+	return want
+}
+
+// bootTaintsDue returns the boot to record, and the taints that it has yet to get.
+func (d *draft) bootTaintsDue(was record.Boot, want wanted) (now record.Boot, due []string) {
+	in := d.in
+	declared := len(in.Config.BootTaints)+len(declare.BootTaintList(in.VM.NodeBootTaints)) > 0
+	switch {
+	case !declared && in.VM.NoAttributes:
+		// The reply lacks the VM's attributes, which may declare some, so this boot stays open.
+		return record.Boot{BootID: was.BootID}, was.PendingBootTaints
+	case !declared:
+		return record.Boot{}, nil
+	case needsBootTaints(in, was):
+		due = slices.Concat(want.keys(), want.reservedKeys)
+	case was.BootID == in.Settings.BootID:
+		due = was.PendingBootTaints
+	}
+	return record.Boot{BootID: in.Settings.BootID}, due
+}
+
+// needsBootTaints tells a new boot from boot taints that were just configured on a
+// running machine, which must not taint a whole working fleet at once.
+func needsBootTaints(in Input, was record.Boot) bool {
+	if Uninitialized(in.Node) {
+		return true
+	}
+	if was.BootID != "" {
+		return was.BootID != in.Settings.BootID
+	}
+	kubeletsBoot := in.Node.Status.NodeInfo.BootID
+	return in.Node.Spec.ProviderID == "" || kubeletsBoot != "" && kubeletsBoot != in.Settings.BootID
+}
+
+func bootTaint(id string, entry declare.Entry) Change {
+	return refusable(set(Taint, id, entry.Value, entry.Source+", at boot"))
+}
+
+func (d *draft) mayPlaceAll(want wanted) bool {
+	all := !d.incomplete
+	for _, id := range want.keys() {
+		change := bootTaint(id, want.entries[id])
+		if !change.alreadyApplied(d.get(Taint, id)) && !d.mayMake(change) {
+			all = false
+		}
 	}
 	return all
 }
 
-// booted tells a new boot from boot taints that were just configured on a running
-// machine, which must not taint a whole working fleet at once.
-func booted(in Input, was record.Record) bool {
-	reported := in.Node.Status.NodeInfo.BootID
-	return was.BootID != "" || Uninitialized(in.Node) || in.Node.Spec.ProviderID == "" || reported != "" && reported != in.Settings.BootID
-}
-
-// gatesMayHold is false once this boot's taints are gone: a gate does not close again.
-func gatesMayHold(in Input) bool {
-	if !in.Config.Gates.Any() {
-		return false
-	}
-	was, _ := record.Parse(in.Node.Annotations[keys.AnnotationManaged])
-	return was.BootID != in.Settings.BootID || len(was.BootTaints) > 0
-}
-
-// WaitingFor returns what each gate that has not passed is waiting for.
-func WaitingFor(in Input) []string {
-	var waiting []string
-	for _, unit := range in.Config.Gates.Units {
-		switch in.Host.Units[unit] {
-		case UnitActive:
-		case UnitInactive:
-			waiting = append(waiting, fmt.Sprintf("the unit %s to be active", unit))
-		case UnitNotFound:
-			waiting = append(waiting, fmt.Sprintf("the unit %s to be active (systemd knows no such unit)", unit))
+// placeBootTaints returns those that are still declared and cannot be placed yet.
+func (d *draft) placeBootTaints(due []string, want wanted) (pending []string) {
+	for _, id := range due {
+		entry, valid := want.entries[id]
+		if !valid {
+			if slices.Contains(want.reservedKeys, id) || d.in.VM.NoAttributes {
+				pending = append(pending, id)
+			}
+			continue
+		}
+		placed := d.edit(bootTaint(id, entry))
+		if !placed {
+			pending = append(pending, id)
 		}
 	}
-	if in.Host.UnitsFault != "" {
-		waiting = append(waiting, "systemd to answer over D-Bus ("+in.Host.UnitsFault+")")
-	}
-	if !in.Config.Gates.NICs {
-		return waiting
-	}
-	for _, nic := range in.VM.NICs {
-		if !slices.ContainsFunc(in.Host.Links, func(link Link) bool {
-			return link.Up && (nic.MAC == "" || link.MAC == nic.MAC) && slices.Contains(link.Addresses, nic.IP)
-		}) {
-			waiting = append(waiting, fmt.Sprintf("the NIC %s to be up with the address %s", nic.MAC, nic.IP))
+	return pending
+}
+
+// liftBootTaints removes those of ours that have done their job, and returns the rest.
+func (d *draft) liftBootTaints(ours []string, want wanted, gatesPassed bool) (remaining []string) {
+	slices.Sort(ours)
+	for _, id := range slices.Compact(ours) {
+		if !d.has(Taint, id) || declare.Builtin(parseTaintID(id).Key) {
+			continue
+		}
+		lifted := false
+		if !want.mayDeclare(id) && !d.in.VM.NoAttributes {
+			lifted = d.edit(refusable(remove(Taint, id, "no longer being declared")))
+		} else if gatesPassed {
+			lifted = d.edit(refusable(remove(Taint, id, "the gates having passed")))
+		}
+		if !lifted {
+			remaining = append(remaining, id)
 		}
 	}
-	if in.Host.LinksFault != "" {
-		waiting = append(waiting, "netlink to answer ("+in.Host.LinksFault+")")
-	}
-	return waiting
+	return remaining
 }

@@ -20,6 +20,8 @@ func TestBootTaints(t *testing.T) {
 	link := func(mac string, up bool, address string) func(*Input) {
 		return func(in *Input) { in.Host.Links = []Link{{mac, up, []netip.Addr{netip.MustParseAddr(address)}}} }
 	}
+	bootList := func(list string) func(*Input) { return func(in *Input) { in.VM.NodeBootTaints = list } }
+	allow := func(in *Input) { in.Settings.AllowedKeys = []string{"k8s.io/"} }
 	unitGate := config(taints + "gates: {units: [a]}")
 	runStories(t, map[string][]step{
 		"with no gate they wait for another controller": {
@@ -51,6 +53,31 @@ func TestBootTaints(t *testing.T) {
 			then(all(isNew, config(taints), refuse(ChangeID{Field: Taint, Key: "yc-node/booting:NoSchedule"})), "!TaintNotApplied"),
 			then(func(in *Input) { in.Refused = nil }, placed, untaint),
 		},
+		"a reserved one is placed once its key is allowed": {
+			then(all(isNew, bootList("a:NoSchedule,k8s.io/b:NoExecute")), "!TaintNotApplied"),
+			then(allow, "taint a:NoSchedule=", "taint k8s.io/b:NoExecute=", untaint),
+		},
+		"also after a reboot, and the others are not placed twice": {
+			then(bootList("a:NoSchedule,k8s.io/b:NoExecute"), "!TaintNotApplied"),
+			then(reboot, "taint a:NoSchedule=", "!TaintNotApplied"),
+			then(removedByAnother, "!TaintNotApplied"),
+			then(allow, "taint k8s.io/b:NoExecute="),
+			then(removedByAnother),
+		},
+		"a mistyped one is placed once it is corrected": {
+			then(all(isNew, bootList("a:Never")), "!TaintNotApplied"),
+			then(bootList("a:NoExecute"), "taint a:NoExecute=", untaint),
+		},
+		"a partial reply lifts none": {
+			then(all(isNew, bootList("a:NoExecute")), "taint a:NoExecute=", untaint),
+			then(all(bootList(""), func(in *Input) { in.VM.NoAttributes = true })),
+			then(func(in *Input) { in.VM.NoAttributes = false }, "-taint a:NoExecute"),
+		},
+		"one that became permanent leaves when it is undeclared": {
+			then(all(isNew, bootList("a:NoSchedule")), "taint a:NoSchedule=", untaint),
+			then(all(bootList(""), taintList("a:NoSchedule"))),
+			then(taintList(""), "-taint a:NoSchedule"),
+		},
 		"one that is also declared for good stays": {
 			then(all(isNew, config("bootTaints: [{key: a, effect: NoSchedule}]\ngates: {units: [a]}"), taintList("a:NoSchedule")), "taint a:NoSchedule=", untaint),
 			then(unit(UnitActive)),
@@ -58,7 +85,7 @@ func TestBootTaints(t *testing.T) {
 	})
 }
 
-func TestTheHostIsReadOnlyWhileAGateHolds(t *testing.T) {
+func TestTheHostIsReadOnlyWhileAGateWaits(t *testing.T) {
 	in := newNode()
 	in.configure("bootTaints: [{key: a, effect: NoSchedule}]\ngates: {units: [a]}")
 	for i, state := range []UnitState{UnitNotFound, UnitActive} {

@@ -41,11 +41,25 @@ type Change struct {
 	Was    string `json:"was,omitempty"`
 	Source string `json:"source"`
 
-	// Optional marks a change that the Node can do without, should it be refused.
-	Optional bool `json:"-"`
-	// Reason is set for a change that has an Event of its own.
-	Reason reason.Reason `json:"-"`
+	Importance Importance `json:"-"`
+	// Condition is what a change to a condition writes. Value only shows it to people.
+	Condition corev1.NodeCondition `json:"-"`
 }
+
+// Importance says in which order changes are left out when a write is refused.
+type Importance int
+
+// The importances, from the first to be kept to the first to be left out.
+const (
+	// Required changes are never left out.
+	Required Importance = iota
+	// Urgent is the maintenance taint.
+	Urgent
+	// KeepsPodsOff is any other taint. A new Node waits for it.
+	KeepsPodsOff
+	// Optional changes delay nothing.
+	Optional
+)
 
 // Target names what the change is to, as in "label team".
 func (c ChangeID) Target() string {
@@ -84,4 +98,29 @@ type Plan struct {
 // Uninitialized reports whether a Node has the uninitialized taint.
 func Uninitialized(node *corev1.Node) bool {
 	return slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == keys.TaintUninitialized })
+}
+
+func set(field Field, key, value, source string) Change {
+	return Change{ChangeID: ChangeID{Field: field, Key: key, Value: value}, Source: source}
+}
+
+func remove(field Field, key, source string) Change {
+	return Change{ChangeID: ChangeID{Field: field, Key: key, Remove: true}, Source: source}
+}
+
+// refusable marks a change that the agent can go on without, should it be refused.
+func refusable(c Change) Change {
+	c.Importance = Optional
+	if c.Field == Taint && !c.Remove {
+		c.Importance = KeepsPodsOff
+	}
+	return c
+}
+
+// alreadyApplied takes the present value of the change's key, and whether there is one.
+func (c ChangeID) alreadyApplied(value string, exists bool) bool {
+	if c.Remove {
+		return !exists
+	}
+	return exists && value == c.Value
 }

@@ -15,15 +15,24 @@ var keyLike = regexp.MustCompile(`[\w./-]+`)
 // wanted is what the sources declare for one field.
 type wanted struct {
 	entries map[string]declare.Entry
-	// unsure holds keys whose declaration is faulty, and unknown is set where a
-	// fault hides which keys are declared. A typo must not remove anything.
-	unsure  map[string]bool
-	unknown bool
+	// A typo must not remove anything. invalidKeys holds the keys whose declaration is
+	// faulty, and sourceUnreadable is set where a fault hides which keys are declared.
+	invalidKeys      map[string]bool
+	sourceUnreadable bool
+	// reservedKeys are those that only need to be allowed.
+	reservedKeys []string
 }
+
+func (w wanted) keys() []string { return slices.Sorted(maps.Keys(w.entries)) }
 
 func (w wanted) declares(key string) bool {
 	_, ok := w.entries[key]
 	return ok
+}
+
+// mayDeclare is also true for a key that a faulty declaration may have meant.
+func (w wanted) mayDeclare(key string) bool {
+	return w.declares(key) || w.invalidKeys[key] || w.sourceUnreadable
 }
 
 type declarations struct{ labels, annotations, taints wanted }
@@ -40,23 +49,28 @@ func (d *draft) declared() declarations {
 }
 
 func (d *draft) merge(field Field, allowed declare.AllowedKeys, sources ...[]declare.Entry) wanted {
-	w := wanted{entries: map[string]declare.Entry{}, unsure: map[string]bool{}}
+	w := wanted{entries: map[string]declare.Entry{}, invalidKeys: map[string]bool{}}
 	for _, entry := range slices.Concat(sources...) {
 		key := entry.Key
 		if field == Taint {
 			key = taintID(entry.Key, entry.Effect)
 		}
-		if entry.Fault != "" {
-			// A mistyped taint could have been any of those that we hold.
-			w.unknown = w.unknown || entry.Key == "" || field == Taint
-		} else if entry.Fault = allowed.Forbids(entry.Key); entry.Fault == "" {
+		forbidden := allowed.Forbids(entry.Key)
+		switch {
+		case entry.Fault == "" && forbidden == "":
 			w.entries[key] = entry
 			continue
+		case entry.Fault == "":
+			entry.Fault = forbidden
+			w.reservedKeys = append(w.reservedKeys, key)
+		case entry.Key == "" || field == Taint:
+			// A mistyped taint could have been any of those that we placed.
+			w.sourceUnreadable = true
 		}
 		// A wrong separator runs entries together, so any word in it may be a key.
-		w.unsure[key] = true
+		w.invalidKeys[key] = true
 		for _, word := range keyLike.FindAllString(entry.Key+" "+entry.Value, -1) {
-			w.unsure[word] = true
+			w.invalidKeys[word] = true
 		}
 		d.skip(field, entry)
 	}
@@ -69,10 +83,10 @@ func (d *draft) skip(field Field, entry declare.Entry) {
 	switch {
 	case field == Taint && entry.Key == "":
 		d.incomplete = true
-		d.warn(reason.TaintNotApplied, "The taints from %s cannot be applied: %s.%s", entry.Source, entry.Fault, d.holdNote())
+		d.warn(reason.TaintNotApplied, "The taints from %s cannot be applied: %s.%s", entry.Source, entry.Fault, d.staysUninitialized())
 	case field == Taint:
 		d.incomplete = true
-		d.warn(reason.TaintNotApplied, "The taint %.120q from %s cannot be applied: %s.%s", entry.Key, entry.Source, entry.Fault, d.holdNote())
+		d.warn(reason.TaintNotApplied, "The taint %.120q from %s cannot be applied: %s.%s", entry.Key, entry.Source, entry.Fault, d.staysUninitialized())
 	case entry.Key == "":
 		d.warn(reason.DeclarationSkipped, "Skipped %s: %s.", entry.Source, entry.Fault)
 	default:
@@ -83,35 +97,54 @@ func (d *draft) skip(field Field, entry declare.Entry) {
 // converge sets what is wanted, and removes what we put there and is no longer
 // wanted. It returns the keys that are then ours.
 func (d *draft) converge(field Field, want wanted, ours []string) []string {
-	var owned []string
-	for _, key := range slices.Sorted(maps.Keys(want.entries)) {
-		entry, before := want.entries[key], len(d.Changes)
-		if value, has := d.get(field, key); has && value != entry.Value && slices.Contains(ours, key) && d.hidden(field, key) {
+	// Removals go first, since they may make room for an annotation.
+	stillOurs := d.removeUndeclared(field, want, ours)
+	return append(stillOurs, d.setDeclared(field, want, ours)...)
+}
+
+// setDeclared returns the keys that it changed. One that already had its value is
+// not ours: we did not put it there.
+func (d *draft) setDeclared(field Field, want wanted, ours []string) (changed []string) {
+	for _, key := range want.keys() {
+		entry := want.entries[key]
+		value, exists := d.get(field, key)
+		if exists && value == entry.Value {
 			continue
 		}
-		if !d.edit(optional(set(field, key, entry.Value, entry.Source))) && field == Taint {
+		if exists && slices.Contains(ours, key) && d.attributesMissing(field, key) {
+			continue
+		}
+		done := d.edit(refusable(set(field, key, entry.Value, entry.Source)))
+		if done {
+			changed = append(changed, key)
+		} else if field == Taint {
 			d.incomplete = true
 		}
-		// A key that already had its value is not ours: we did not put it there.
-		if len(d.Changes) > before {
-			owned = append(owned, key)
-		}
 	}
+	return changed
+}
+
+// removeUndeclared returns those of our keys that stay.
+func (d *draft) removeUndeclared(field Field, want wanted, ours []string) (staying []string) {
 	for _, key := range ours {
 		name, _, _ := strings.Cut(key, ":")
 		if declare.Builtin(name) || !d.has(field, key) {
 			continue
 		}
-		if want.declares(key) || want.unknown || want.unsure[key] || d.hidden(field, key) ||
-			!d.edit(optional(remove(field, key, "no longer being declared"))) {
-			owned = append(owned, key)
+		removed := false
+		if !want.mayDeclare(key) && !d.attributesMissing(field, key) {
+			removed = d.edit(refusable(remove(field, key, "no longer being declared")))
+		}
+		if !removed {
+			staying = append(staying, key)
 		}
 	}
-	return owned
+	return staying
 }
 
-// hidden reports, with a Warning, that a partial reply hides the last word on a key of ours.
-func (d *draft) hidden(field Field, key string) bool {
+// attributesMissing is true, with a Warning, when the reply lacks the VM's attributes.
+// They may override this key, so it is left as it is.
+func (d *draft) attributesMissing(field Field, key string) bool {
 	if !d.in.VM.NoAttributes || field == Annotation {
 		return false
 	}

@@ -56,6 +56,12 @@ func TestDeclarations(t *testing.T) {
 			then(all(isNew, labelList("a=@,kubernetes.io/a=b,c=d,e=f"), refuse(ChangeID{Field: Label, Key: "e", Value: "f"})),
 				"label c=d", untaint, "!DeclarationSkipped", "!DeclarationSkipped", "!DeclarationSkipped"),
 		},
+		"nor does an annotation that does not fit": {
+			then(all(isNew, config("annotations: {a: "+strings.Repeat("a", 300<<10)+", b: c}")), "annotation b=c", untaint, "!DeclarationSkipped"),
+		},
+		"nor a Node whose annotations are full": {
+			then(all(isNew, func(in *Input) { in.Node.Annotations = map[string]string{"a": strings.Repeat("a", 256<<10-1)} }), untaint, "!DeclarationSkipped"),
+		},
 		"an invalid taint blocks": {then(all(isNew, taintList("a:Never")), "!TaintNotApplied"), then(taintList(""), untaint)},
 		"a reserved taint blocks": {
 			then(all(isNew, taintList("node-role.kubernetes.io/a:NoSchedule")), "!TaintNotApplied"),

@@ -3,7 +3,6 @@ package plan
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -11,8 +10,14 @@ import (
 	"github.com/yc-node/yc-node/internal/reason"
 )
 
-// maxPerReason keeps a list of typos from becoming a flood of Events.
-const maxPerReason = 20
+const (
+	// maxPerReason keeps a list of typos from becoming a flood of Events.
+	maxPerReason = 20
+	// maxAnnotationBytes is the API server's limit on all of an object's annotations.
+	maxAnnotationBytes = 256 << 10
+	// spareAnnotationBytes are left free by declared annotations, for the agent's own and others'.
+	spareAnnotationBytes = 8 << 10
+)
 
 // draft is a Plan in the making. The rules edit a copy of the Node through it,
 // one key at a time, so what is others' is never touched (rule 6).
@@ -35,157 +40,155 @@ func (d *draft) warn(why reason.Reason, format string, args ...any) {
 	}
 }
 
-// admit adds a change to the plan, unless it is held or was refused.
-func (d *draft) admit(c Change) bool {
-	if d.in.Held[c.ChangeID] {
+// add puts a change in the plan, if it may be made.
+func (d *draft) add(c Change) bool {
+	if !d.mayMake(c) {
+		return false
+	}
+	d.Changes = append(d.Changes, c)
+	return true
+}
+
+// mayMake is false for a change that is postponed, and, with a Warning, for one that was refused.
+func (d *draft) mayMake(c Change) bool {
+	if d.in.Postponed[c.ChangeID] {
 		return false
 	}
 	refusal, refused := d.in.Refused[c.ChangeID]
+	if !refused {
+		return true
+	}
 	const fix = "If the admission policy refused it, add the key to the chart value allowedKeys."
 	switch {
-	case !refused:
-		d.Changes = append(d.Changes, c)
+	case c.Field == Condition:
+		d.warn(reason.WriteFailed, "The %s was refused, and all else goes on. Look for an admission policy or webhook on nodes/status. The API server said: %s",
+			c.Target(), refusal)
 	case c.Remove:
 		d.warn(reason.RemovalRefused, "The %s stays, since its removal was refused. %s The API server said: %s", c.Target(), fix, refusal)
 	case c.Field == Taint:
-		d.incomplete = true
-		d.warn(reason.TaintNotApplied, "The %s from %s was refused.%s %s The API server said: %s", c.Target(), c.Source, d.holdNote(), fix, refusal)
+		d.warn(reason.TaintNotApplied, "The %s from %s was refused.%s %s The API server said: %s", c.Target(), c.Source, d.staysUninitialized(), fix, refusal)
 	default:
 		d.warn(reason.DeclarationSkipped, "Skipped the %s from %s, which was refused. %s The API server said: %s", c.Target(), c.Source, fix, refusal)
 	}
-	return !refused
+	return false
 }
 
-func (d *draft) holdNote() string {
+// staysUninitialized is a sentence for a Warning that keeps a new Node waiting.
+func (d *draft) staysUninitialized() string {
 	if Uninitialized(d.in.Node) {
-		return " The Node stays uninitialized until that is mended."
+		return " The Node stays uninitialized until that is fixed."
 	}
 	return ""
 }
 
 // get returns the value of a label, annotation or taint.
-func (d *draft) get(field Field, key string) (string, bool) {
+func (d *draft) get(field Field, key string) (value string, exists bool) {
 	if field != Taint {
-		value, ok := (*d.pairs(field))[key]
-		return value, ok
+		value, exists = d.pairs(field)[key]
+		return value, exists
 	}
-	if i := d.taintIndex(key); i >= 0 {
-		return d.Want.Spec.Taints[i].Value, true
+	i := taintIndex(d.Want.Spec.Taints, key)
+	if i < 0 {
+		return "", false
 	}
-	return "", false
+	return d.Want.Spec.Taints[i].Value, true
 }
 
 func (d *draft) has(field Field, key string) bool {
-	_, ok := d.get(field, key)
-	return ok
+	_, exists := d.get(field, key)
+	return exists
+}
+
+func (d *draft) pairs(field Field) map[string]string {
+	if field == Label {
+		return d.Want.Labels
+	}
+	return d.Want.Annotations
 }
 
 // edit makes a change to a label, annotation or taint, if it is needed. It
 // reports whether the Node will then be as the change asks.
 func (d *draft) edit(c Change) bool {
-	was, had := d.get(c.Field, c.Key)
-	if had != c.Remove && (c.Remove || was == c.Value) {
+	was, exists := d.get(c.Field, c.Key)
+	if c.alreadyApplied(was, exists) {
 		return true
 	}
-	if c.Was = was; !d.admit(c) {
+	c.Was = was
+	if !d.hasRoomFor(c) {
+		d.warn(reason.DeclarationSkipped, "Skipped the %s from %s: a Node's annotations are limited to 256 KiB in all. Shorten or remove some.", c.Target(), c.Source)
 		return false
 	}
-	if c.Field == Taint {
-		d.editTaint(c.ChangeID)
-		return true
+	if !d.add(c) {
+		return false
 	}
-	pairs := d.pairs(c.Field)
-	if *pairs == nil {
-		*pairs = map[string]string{}
-	}
-	if c.Remove {
-		delete(*pairs, c.Key)
-	} else {
-		(*pairs)[c.Key] = c.Value
+	switch {
+	case c.Field == Taint:
+		d.Want.Spec.Taints = EditTaints(d.Want.Spec.Taints, c.ChangeID)
+	case c.Remove:
+		delete(d.pairs(c.Field), c.Key)
+	case c.Field == Label:
+		metav1.SetMetaDataLabel(&d.Want.ObjectMeta, c.Key, c.Value)
+	default:
+		metav1.SetMetaDataAnnotation(&d.Want.ObjectMeta, c.Key, c.Value)
 	}
 	return true
 }
 
-func (d *draft) editTaint(c ChangeID) {
-	taints := &d.Want.Spec.Taints
-	switch i := d.taintIndex(c.Key); {
-	case c.Remove:
-		*taints = slices.Delete(*taints, i, i+1)
-	case i >= 0:
-		(*taints)[i].Value = c.Value
-	default:
-		taint := parseTaintID(c.Key)
-		taint.Value = c.Value
-		*taints = append(*taints, taint)
+// hasRoomFor is false for an annotation that would take the Node past the API server's limit.
+func (d *draft) hasRoomFor(c Change) bool {
+	if c.Field != Annotation || c.Remove {
+		return true
 	}
+	size := len(c.Key) + len(c.Value)
+	for key, value := range d.Want.Annotations {
+		if key != c.Key {
+			size += len(key) + len(value)
+		}
+	}
+	if c.Importance == Optional {
+		size += spareAnnotationBytes
+	}
+	return size <= maxAnnotationBytes
 }
 
 // require makes a change without which the Node is not complete.
 func (d *draft) require(c Change) {
-	if !d.edit(c) {
+	done := d.edit(c)
+	// A Node whose annotations are full still runs pods well, so it is not kept waiting.
+	if !done && d.hasRoomFor(c) {
 		d.incomplete = true
 	}
 }
 
-func set(field Field, key, value, source string) Change {
-	return Change{ChangeID: ChangeID{Field: field, Key: key, Value: value}, Source: source}
-}
-
-func remove(field Field, key, source string) Change {
-	return Change{ChangeID: ChangeID{Field: field, Key: key, Remove: true}, Source: source}
-}
-
-func optional(c Change) Change {
-	c.Optional = true
-	return c
-}
-
 // condition sets one of our conditions. It is absent until it is first true.
-func (d *draft) condition(kind string, holds bool, why reason.Reason, message, source string) {
-	next := corev1.NodeCondition{Type: corev1.NodeConditionType(kind), Status: corev1.ConditionFalse, Reason: string(why), Message: message}
-	if holds {
-		next.Status = corev1.ConditionTrue
-	}
-	var was corev1.NodeCondition
-	conditions := &d.Want.Status.Conditions
-	i := slices.IndexFunc(*conditions, func(c corev1.NodeCondition) bool { return c.Type == next.Type })
+func (d *draft) condition(kind corev1.NodeConditionType, status corev1.ConditionStatus, why reason.Reason, message, source string) {
+	conditions := d.Want.Status.Conditions
+	i := slices.IndexFunc(conditions, func(c corev1.NodeCondition) bool { return c.Type == kind })
+	was := corev1.NodeCondition{Status: corev1.ConditionFalse}
 	if i >= 0 {
-		was = (*conditions)[i]
+		was = conditions[i]
 	}
-	if !holds && (i < 0 || was.Status == next.Status) || was.Status == next.Status && was.Message == message {
+	// The message of a false condition is not worth a write.
+	if was.Status == status && (status == corev1.ConditionFalse || was.Message == message) {
 		return
 	}
-	change := set(Condition, kind, string(next.Status)+": "+message, source)
-	if change.Was, change.Reason = string(was.Status), why; !d.admit(change) {
-		return
-	}
-	next.LastHeartbeatTime, next.LastTransitionTime = metav1.NewTime(d.in.Now), metav1.NewTime(d.in.Now)
-	if was.Status == next.Status {
+
+	now := metav1.NewTime(d.in.Now)
+	next := corev1.NodeCondition{Type: kind, Status: status, Reason: string(why), Message: message, LastHeartbeatTime: now, LastTransitionTime: now}
+	if was.Status == status {
 		next.LastTransitionTime = was.LastTransitionTime
 	}
-	if i < 0 {
-		*conditions = append(*conditions, next)
+	change := refusable(set(Condition, string(kind), fmt.Sprintf("%s: %s", status, message), source))
+	change.Condition = next
+	if i >= 0 {
+		change.Was = string(was.Status)
+	}
+	if !d.add(change) {
+		return
+	}
+	if i >= 0 {
+		conditions[i] = next
 	} else {
-		(*conditions)[i] = next
+		d.Want.Status.Conditions = append(conditions, next)
 	}
-}
-
-func (d *draft) pairs(field Field) *map[string]string {
-	if field == Label {
-		return &d.Want.Labels
-	}
-	return &d.Want.Annotations
-}
-
-func (d *draft) taintIndex(id string) int {
-	want := parseTaintID(id)
-	return slices.IndexFunc(d.Want.Spec.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&want) })
-}
-
-// taintID spells what makes a taint unique on a Node.
-func taintID(key string, effect corev1.TaintEffect) string { return key + ":" + string(effect) }
-
-func parseTaintID(id string) corev1.Taint {
-	key, effect, _ := strings.Cut(id, ":")
-	return corev1.Taint{Key: key, Effect: corev1.TaintEffect(effect)}
 }

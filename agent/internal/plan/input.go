@@ -24,13 +24,14 @@ type Input struct {
 
 	// Refused are changes that the API server turned down, with its words.
 	Refused map[ChangeID]string
-	// Held are changes to leave out for now, as they keep being undone.
-	Held map[ChangeID]bool
+	// Postponed are changes to leave out for now, with no Warning from the plan.
+	Postponed map[ChangeID]bool
 }
 
 // Settings is what the flags and the machine fix for the agent's lifetime.
 type Settings struct {
 	InternalSubnets, ExternalSubnets Subnets
+	NoExternalIPs                    bool
 	AllowedKeys                      declare.AllowedKeys
 	VMLabels                         []string
 	VMLabelPrefix                    string
@@ -72,7 +73,7 @@ type Needs struct {
 // Needs returns what Host must hold. For most Nodes, most of the time, nothing.
 func (in Input) Needs() Needs {
 	needs := Needs{Links: nodeIPNeedsHost(in)}
-	if gatesMayHold(in) {
+	if gatesMayBeWaiting(in) {
 		needs.Links = needs.Links || in.Config.Gates.NICs
 		needs.Units = in.Config.Gates.Units
 	}

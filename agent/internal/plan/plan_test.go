@@ -1,9 +1,9 @@
 package plan
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
-	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -55,7 +55,7 @@ func (in *Input) uninitialize() {
 func outline(p Plan) []string {
 	var lines []string
 	for _, c := range p.Changes {
-		value, _, _ := strings.Cut(c.Value, ": ")
+		value := cmp.Or(string(c.Condition.Status), c.Value)
 		switch {
 		case c.Key == keys.AnnotationManaged:
 		case c.Remove:

@@ -20,41 +20,22 @@ const fromMetadata = "metadata"
 func Decide(in Input) Plan {
 	d := &draft{in: in, Plan: Plan{Want: in.Node.DeepCopy()}}
 
-	if !d.nodeIsOurs() {
+	// Rule 2: a Node that names another VM is not ours to change.
+	if !nodeIsOurs(in) {
+		d.anotherVMsNode()
 		return d.Plan
 	}
 	// Rule 1: a new Node gets nothing before its addresses.
-	if !d.addresses() && Uninitialized(in.Node) {
+	hasAddresses := d.addresses()
+	if !hasAddresses && Uninitialized(in.Node) {
 		return d.Plan
 	}
 	d.identity()
 	d.topology()
-	d.declarations()
 	d.maintenance()
+	d.declarations()
 	d.initialize()
 	return d.Plan
-}
-
-// nodeIsOurs is rule 2: a Node that names another VM is left as it is.
-func (d *draft) nodeIsOurs() bool {
-	node, vm := d.in.Node, d.in.VM
-	if node.Spec.ProviderID == "" {
-		return true
-	}
-	id, err := providerid.Parse(node.Spec.ProviderID)
-	if err == nil && !id.ByName() && id.InstanceID == vm.ID {
-		return true
-	}
-	// The recorded ID lets a VM keep its Node when it is renamed or moved.
-	if err == nil && id.ByName() &&
-		(id == providerid.ID{Folder: vm.FolderID, Zone: vm.Zone, Name: vm.Name} || node.Annotations[keys.AnnotationInstanceID] == vm.ID) {
-		return true
-	}
-	d.warn(reason.ProviderIDMismatch,
-		"The Node has the providerID %.200q, but this VM is %s, so the agent leaves the Node unchanged. A providerID cannot be edited. "+
-			"If this VM took over the name of an older one, run `kubectl delete node %s` and restart the kubelet. Otherwise check --node-name.",
-		node.Spec.ProviderID, providerid.ID{InstanceID: vm.ID}, node.Name)
-	return false
 }
 
 // identity is the rest of rule 2. It does not wait for the uninitialized taint.
@@ -63,7 +44,8 @@ func (d *draft) identity() {
 	switch d.Want.Spec.ProviderID {
 	case ours:
 	case "":
-		if d.admit(set(ProviderID, "", ours, fromMetadata)) {
+		added := d.add(set(ProviderID, "", ours, fromMetadata))
+		if added {
 			d.Want.Spec.ProviderID = ours
 		} else {
 			d.incomplete = true
@@ -71,6 +53,7 @@ func (d *draft) identity() {
 	default:
 		d.require(set(Annotation, keys.AnnotationInstanceID, d.in.VM.ID, fromMetadata))
 	}
+	d.edit(refusable(remove(Taint, taintID(keys.TaintWrongVM, corev1.TaintEffectNoSchedule), "the Node being this VM's")))
 }
 
 // topology is rule 3.
@@ -87,16 +70,18 @@ func (d *draft) topology() {
 
 // addresses is rules 4 and 5. It reports whether the right addresses are known.
 func (d *draft) addresses() bool {
-	want, source, fault := wantedAddresses(d.in)
+	want, source, fault := d.wantedAddresses()
 	if fault != nil {
-		d.warn(fault.Reason, "%s%s", fault.Message, d.holdNote())
+		d.warn(fault.Reason, "%s%s", fault.Message, d.staysUninitialized())
 		return false
 	}
 	change := set(Addresses, "", spellAddresses(want), source)
-	if change.Was = spellAddresses(d.Want.Status.Addresses); change.Was == change.Value {
+	change.Was = spellAddresses(d.Want.Status.Addresses)
+	if change.Was == change.Value {
 		return true
 	}
-	if d.admit(change) {
+	added := d.add(change)
+	if added {
 		d.Want.Status.Addresses = want
 	} else {
 		d.incomplete = true
@@ -113,18 +98,24 @@ func (d *draft) declarations() {
 				"Upgrade the agent, or start afresh with `kubectl annotate node %s %[1]s-`.", keys.AnnotationManaged, err, d.Want.Name)
 	}
 	declared := d.declared()
-	now := record.Record{
-		Labels:      d.converge(Label, declared.labels, was.Labels),
-		Annotations: d.converge(Annotation, declared.annotations, was.Annotations),
-		Taints:      d.converge(Taint, declared.taints, was.Taints),
+	ourTaints := was.Taints
+	for _, id := range was.BootTaints {
+		// A boot taint that has become a permanent one is still ours to remove.
+		if declared.taints.declares(id) {
+			ourTaints = append(ourTaints, id)
+		}
 	}
-	now.BootID, now.BootTaints = d.bootTaints(was, declared.taints)
+	var now record.Record
+	now.Labels = d.converge(Label, declared.labels, was.Labels)
+	now.Annotations = d.converge(Annotation, declared.annotations, was.Annotations)
+	now.Taints = d.converge(Taint, declared.taints, ourTaints)
+	now.Boot = d.bootTaints(was.Boot, declared.taints)
 	if err != nil {
 		return
 	}
 	change := set(Annotation, keys.AnnotationManaged, now.String(), "the record of what the agent put on the Node")
 	change.Remove = change.Value == ""
-	// A hold is on one value, so a record of something new is never held back.
+	// Only a value that keeps being undone is postponed, so a record of something new never is.
 	d.edit(change)
 }
 
@@ -132,14 +123,13 @@ func (d *draft) declarations() {
 func (d *draft) maintenance() {
 	const source = "metadata key maintenanceEvent"
 	event := d.in.VM.Maintenance
-	taint := remove(Taint, taintID(keys.TaintMaintenance, corev1.TaintEffectNoSchedule), source)
+	taint := taintID(keys.TaintMaintenance, corev1.TaintEffectNoSchedule)
 	var message string
 	switch event {
 	case "": // Rule 7: a reply that does not say changes nothing.
 		return
 	case metadata.NoMaintenance:
 	case metadata.Termination:
-		taint = set(Taint, taint.Key, "terminate", source)
 		message = "The VM will be stopped for host maintenance (%.64s). New pods are kept off; drain the Node to move the rest."
 	case metadata.Migration:
 		message = "The VM will be moved live to another host (%.64s). Expect a short pause; there is nothing to do."
@@ -147,13 +137,19 @@ func (d *draft) maintenance() {
 		message = "The cloud announced maintenance of a kind that this agent does not know (%.64s). Look it up in the cloud's documentation."
 	}
 	if message == "" {
-		d.condition(keys.ConditionMaintenance, false, reason.MaintenanceEnded, "No maintenance is announced.", source)
+		d.condition(keys.ConditionMaintenance, corev1.ConditionFalse, reason.MaintenanceEnded, "No maintenance is announced.", source)
 	} else {
 		message = fmt.Sprintf(message, event)
-		d.condition(keys.ConditionMaintenance, true, reason.MaintenanceAnnounced, message, source)
+		d.condition(keys.ConditionMaintenance, corev1.ConditionTrue, reason.MaintenanceAnnounced, message, source)
 		d.warn(reason.MaintenanceAnnounced, "%s", message)
 	}
-	d.edit(optional(taint))
+	if event != metadata.Termination {
+		d.edit(refusable(remove(Taint, taint, source)))
+		return
+	}
+	change := set(Taint, taint, "terminate", source)
+	change.Importance = Urgent
+	d.require(change)
 }
 
 // initialize ends rule 1: the taint leaves last, and only a complete Node.

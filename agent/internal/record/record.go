@@ -17,10 +17,17 @@ type Record struct {
 	Labels      []string `json:"labels,omitempty"`
 	Annotations []string `json:"annotations,omitempty"`
 	Taints      []string `json:"taints,omitempty"`
+	Boot
+}
+
+// Boot is the part of a Record that is about boot taints.
+type Boot struct {
 	// BootID is the last boot for which the boot taints were placed.
 	BootID string `json:"bootID,omitempty"`
 	// BootTaints are those of them that are still there.
 	BootTaints []string `json:"bootTaints,omitempty"`
+	// PendingBootTaints are those that this boot has yet to get, being reserved or refused.
+	PendingBootTaints []string `json:"pendingBootTaints,omitempty"`
 }
 
 type stored struct {
@@ -47,7 +54,7 @@ func Parse(text string) (Record, error) {
 // String returns the annotation's value: the same for the same Record, and
 // empty for an empty one.
 func (r Record) String() string {
-	if len(r.Labels)+len(r.Annotations)+len(r.Taints)+len(r.BootID)+len(r.BootTaints) == 0 {
+	if len(r.Labels)+len(r.Annotations)+len(r.Taints)+len(r.BootID)+len(r.BootTaints)+len(r.PendingBootTaints) == 0 {
 		return ""
 	}
 	text, _ := json.Marshal(stored{version, r.sorted()}) // Strings always encode.
@@ -55,7 +62,7 @@ func (r Record) String() string {
 }
 
 func (r Record) sorted() Record {
-	for _, list := range []*[]string{&r.Labels, &r.Annotations, &r.Taints, &r.BootTaints} {
+	for _, list := range []*[]string{&r.Labels, &r.Annotations, &r.Taints, &r.BootTaints, &r.PendingBootTaints} {
 		*list = slices.Compact(slices.Sorted(slices.Values(*list)))
 	}
 	return r

@@ -13,7 +13,7 @@ const version1 = `{"version":1,"labels":["a","example.com/b"],"annotations":["c"
 func TestVersion1(t *testing.T) {
 	want := Record{
 		Labels: []string{"a", "example.com/b"}, Annotations: []string{"c"}, Taints: []string{"d:NoSchedule"},
-		BootID: "e", BootTaints: []string{"yc-node/booting:NoSchedule"},
+		Boot: Boot{BootID: "e", BootTaints: []string{"yc-node/booting:NoSchedule"}},
 	}
 	if got, err := Parse(version1); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, %v", got, err)

@@ -3,6 +3,9 @@
 # The API server's own address, as a URL or host:port. Without it the pods use
 # the Service IP, which a new node may be unable to reach.
 apiServer: ""
+# Where apiServer is a Yandex load balancer, its own targets cannot reach it. With
+# 127.0.0.1:6443 here, pods on the control plane use the API server beside them.
+localAPIServer: ""
 
 # Further label, annotation and taint keys that an agent may set and remove.
 # An entry that ends in "/" is a prefix. The keys of agent.config need no entry.
@@ -44,8 +47,16 @@ agent:
           - matchExpressions:
               - key: yc-node/exclude
                 operator: DoesNotExist
+  # A list of your own is extended by what the agent needs to reach a new Node.
   tolerations:
     - operator: Exists
+  # With a smaller maxUnavailable, Nodes that are down use it up and stop the rollout.
+  updateStrategy:
+    type: RollingUpdate
+    rollingUpdate:
+      maxUnavailable: 100%
+  # Under SELinux, a unit gate needs {type: spc_t} to reach the host's D-Bus.
+  seLinuxOptions: {}
   podAnnotations: {}
   extraArgs: []
   extraEnv: []
@@ -54,18 +65,18 @@ agent:
 
 pruner:
   enabled: true
-  # Each replica needs a node of its own.
-  replicas: 2
+  # Each replica needs a node of its own. With several control plane nodes, 2 fails over faster.
+  replicas: 1
   image:
     repository: yc-node-pruner
     # Empty means the chart's appVersion.
     tag: ""
     pullPolicy: IfNotPresent
   imagePullSecrets: []
-  # A Secret with the key service-account-json or access-token, and optionally
-  # folder-id. Empty means the service account of the VM.
+  # A Secret with a key or a token, and optionally a folder. docs/chart.md has
+  # the names. Empty means the service account of the VM.
   existingSecret: ""
-  # Empty means the Secret's folder-id, else the VM's own folder.
+  # Empty means the Secret's folder, else the VM's own folder.
   folderIDs: []
   # A port of the host.
   port: 9792
@@ -84,15 +95,8 @@ pruner:
           - matchExpressions:
               - key: node-role.kubernetes.io/control-plane
                 operator: Exists
-  # Enough to start on a cluster that is not initialised, and still leave a dead node.
-  tolerations:
-    - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
-    - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists, effect: NoSchedule}
-    - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoSchedule}
-    - {key: node.kubernetes.io/network-unavailable, operator: Exists, effect: NoSchedule}
-    # Only the pruner removes this one, so it must be able to come back to its own node.
-    - {key: node.cloudprovider.kubernetes.io/shutdown, operator: Exists, effect: NoSchedule}
-    - {key: CriticalAddonsOnly, operator: Exists}
+  # Empty means enough to start on a new control plane node, and still leave a dead one.
+  tolerations: []
   podAnnotations: {}
   extraArgs: []
   extraEnv: []

@@ -71,7 +71,7 @@ var _ = Describe("A new Node whose metadata is bad", Ordered, ContinueOnFailure,
 		})
 	}
 
-	It("is initialised once the service recovers", func() {
+	It("is initialized once the service recovers", func() {
 		for i, vm := range vms {
 			Eventually(suite.Node(vm.Name())).Should(BeInitialized(), cases[i].name)
 			Eventually(agents[i].Ready).Should(Succeed())

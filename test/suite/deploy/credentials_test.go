@@ -57,6 +57,23 @@ var _ = Describe("A pruner with an existing Secret", func() {
 		expectToSeeNewVM("after")
 	})
 
+	DescribeTable("works with a key under another project's name", func(keyName, hostFolder string, data map[string]string) {
+		data[keyName] = string(Must(suite.Cloud.IssueKey(fakecloud.DefaultAccount)).JSON)
+		start(hostFolder, "", data)
+		expectToSeeNewVM("worker")
+	},
+		Entry("Deckhouse's chart", "serviceAccountJSON", harness.PrunerHostFolder, map[string]string{"folderID": fakecloud.DefaultFolder + "\r\n"}),
+		Entry("the CSI driver", "sa-key.json", fakecloud.DefaultFolder, map[string]string{}),
+	)
+
+	It("names a Secret that has nothing it can use, in the log and in doctor", func() {
+		p, pruner := start(fakecloud.DefaultFolder, "", map[string]string{"key.json": "{}"})
+		Eventually(pruner.Logs).Should(MatchRegexp(`WARN.*no credential under a known key.*key\.json`))
+		doctor := p.launch("doctor")
+		doctor.Host = suite.Cloud.AddVM(fakecloud.Spec{ServiceAccount: fakecloud.DefaultAccount})
+		Expect(Finished(suite.LaunchPruner(doctor)).Stdout()).To(MatchRegexp(`WARNING +credentials.*\n.*"key\.json"`))
+	})
+
 	It("lists its VM's folder if the Secret names none", func() {
 		start(fakecloud.DefaultFolder, "", map[string]string{"access-token": suite.Cloud.IssueIAMToken(fakecloud.DefaultAccount)})
 		expectToSeeNewVM("worker")

@@ -115,7 +115,7 @@ agent:
 	Context("when its own flag opens more than the policy does", func() {
 		BeforeEach(func() { install(`agent: {extraArgs: [--allowed-keys=closed.k8s.io/]}`) })
 
-		It("skips a refused label, and initialises the Node", func() {
+		It("skips a refused label, and initializes the Node", func() {
 			vm.SetAttribute("k8s-node-labels", "closed.k8s.io/label=a,team=search")
 			join()
 			Eventually(suite.Node(name)).Should(And(BeInitialized(), HaveLabel("team", "search"), HaveField("Labels", Not(HaveKey("closed.k8s.io/label")))))

@@ -22,7 +22,7 @@ import (
 const quickPruner = `extraArgs: [--interval=250ms, --grace-period=2s, --min-node-age=0]`
 
 var _ = Describe("An installed release", func() {
-	It("initialises one Node and prunes another, using every right that it has and no other", func() {
+	It("initializes one Node and prunes another, using every right that it has and no other", func() {
 		install("pruner: {" + quickPruner + "}")
 		Expect(suite.Cluster.ForgetRequests()).To(Succeed())
 		vm := suite.Cloud.AddVM(fakecloud.Spec{Name: "new", ServiceAccount: fakecloud.DefaultAccount})

@@ -34,7 +34,7 @@ var _ = Describe("The plain manifests", func() {
 		Entry("for systemd", "yc-node-systemd.yaml", true, false),
 	)
 
-	It("initialise a Node, once kubectl has set the addresses", func() {
+	It("initialize a Node, once kubectl has set the addresses", func() {
 		apply("yc-node.yaml")
 		suite.Kubectl("-n", namespace, "set", "env", "daemonset/yc-node-agent", "YC_NODE_API_SERVER="+suite.Cluster.URL)
 		vm, agentPod := suite.AddVM("worker"), agentPodOn("worker")

@@ -221,6 +221,11 @@ var _ = Describe("The admission policy", Ordered, ContinueOnFailure, func() {
 			Expect(report(client, "Pod", ownNode, harness.AgentName)).To(beRefused("the agent of own may report only on its own Node"), credential)
 			Expect(report(client, "Node", ownNode, harness.PrunerName)).To(beRefused("an agent may report only as yc-node-agent"), credential)
 			Expect(report(client, "Node", ownNode, harness.AgentName)).To(Succeed(), credential)
+			_, err := client.CoreV1().Events(metav1.NamespaceDefault).Create(context.Background(), &corev1.Event{
+				ObjectMeta: metav1.ObjectMeta{GenerateName: "e."}, InvolvedObject: corev1.ObjectReference{Kind: "Node", Name: ownNode},
+				Source: corev1.EventSource{Component: harness.AgentName}, ReportingController: harness.PrunerName,
+			}, metav1.CreateOptions{})
+			Expect(err).To(beRefused("an agent may report only as yc-node-agent"), credential)
 		}
 	})
 

@@ -52,7 +52,7 @@ taints:
 		Expect(node()).To(HaveLabel("team", "search"))
 	})
 
-	It("may hold a bad label, or more annotations than a Node can, and still initialise the Node", func() {
+	It("may hold a bad label, or more annotations than a Node can, and still initialize the Node", func() {
 		join("--config=" + newConfig("labels:\n  good: x\n  bad: two words\nannotations:\n  small: x\n  huge: "+strings.Repeat("x", 300<<10)))
 		Expect(node()).To(And(HaveLabel("good", "x"), lackLabel("bad"), HaveAnnotation("small", "x"), lackAnnotation("huge")))
 		suite.ExpectWarning(worker, "DeclarationSkipped", `"bad"`, "line 3")

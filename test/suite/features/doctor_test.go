@@ -18,11 +18,11 @@ type doctorResult struct {
 }
 
 var _ = Describe("yc-node-agent doctor", func() {
-	checks := []string{"metadata", "config", "api-server", "rights", "node", "cloud-provider", "provider-id", "node-ip", "declarations", "gates"}
+	checks := []string{"metadata", "config", "certificate", "api-server", "rights", "node", "cloud-provider", "provider-id", "node-ip", "declarations", "gates"}
 	finding := func(name, result string) OmegaMatcher {
 		return And(HaveField("Name", name), HaveField("Result", result))
 	}
-	// working registers an initialised Node, after a change to it.
+	// working registers an initialized Node, after a change to it.
 	working := func(change func(*harness.KubeletOptions)) {
 		GinkgoHelper()
 		options := harness.InitializedOn(vm)
@@ -58,7 +58,7 @@ var _ = Describe("yc-node-agent doctor", func() {
 		))
 	})
 
-	It("warns, and exits 0, where the Node is only not initialised yet", func() {
+	It("warns, and exits 0, where the Node is only not initialized yet", func() {
 		register()
 		report, status := explainInJSON[doctorResult]("doctor", harness.Launch{})
 		Expect(status).To(BeZero())

@@ -67,19 +67,46 @@ var _ = Describe("Rule 1, the Node is ours", func() {
 		Expect(s.NodeWrites()).To(ConsistOf("delete control"))
 	})
 
-	It("warns of Nodes that stay uninitialized, and never deletes or suspects them", func() {
+	It("deletes an uninitialized Node that has our providerID, and only warns of one that has none", func() {
 		s.AddOrphan("no-agent", fleet.Uninitialized, fleet.ProviderID(""))
 		s.AddOrphan("half-done", fleet.Uninitialized)
+		s.AddNode("stuck", fleet.Uninitialized)
 		pruner := s.Run("--uninitialized-warning-after=1s")
 
-		s.ExpectTold("no-agent", "NodeUninitialized", "yc-node-agent")
-		s.ExpectTold("half-done", "NodeUninitialized", "yc-node-agent")
+		s.ExpectGone("half-done")
+		s.ExpectTold("no-agent", "NodeUninitialized", "yc-node-agent", "--prune-uninitialized-after")
+		s.ExpectTold("stuck", "NodeUninitialized", "yc-node-agent")
 		Eventually(pruner.Gauge("uninitialized_nodes")).Should(BeEquivalentTo(2))
-		s.ExpectKept(pruner, "no-agent", "half-done")
-		Expect(s.Events("", "")()).To(And(HaveLen(2), HaveEach(HaveField("Type", "Warning"))))
+		s.ExpectKept(pruner, "no-agent", "stuck")
+	})
 
-		s.DeleteNode("no-agent")
-		Eventually(pruner.Gauge("uninitialized_nodes")).Should(BeEquivalentTo(1))
+	It("with --prune-uninitialized-after, deletes a silent Node with no providerID that no VM fits", func() {
+		register := func(name string, change func(*harness.KubeletOptions)) *harness.Kubelet {
+			options := harness.KubeletOptions{Name: name, Silent: true}
+			change(&options)
+			return s.StartKubelet(options)
+		}
+		plain := func(*harness.KubeletOptions) {}
+		stopped := s.Cloud.AddVM(fakecloud.Spec{Name: "by-name", Hostname: "by-hostname"})
+		stopped.SetStatus(fakecloud.Stopped)
+		kept := []string{"by-name", "by-hostname", stopped.Spec().FQDN(), "pool-" + stopped.ID()}
+		for _, name := range kept {
+			register(name, plain)
+		}
+		register("by-address", func(o *harness.KubeletOptions) { o.NodeIP = stopped.Spec().NICs[0].IP })
+		register("control", func(o *harness.KubeletOptions) {
+			o.Labels = map[string]string{"node-role.kubernetes.io/control-plane": ""}
+		})
+		register("excluded", func(o *harness.KubeletOptions) { o.Labels = map[string]string{"yc-node/exclude": "true"} })
+		register("protected", func(o *harness.KubeletOptions) { o.Annotations = map[string]string{"yc-node/protect": ""} })
+		register("metal", func(o *harness.KubeletOptions) { o.Untainted = true })
+		s.KeepAlive(register("alive", plain))
+		register("dead", plain)
+		pruner := s.Run("--prune-uninitialized-after=1s")
+
+		s.ExpectGone("dead")
+		s.ExpectTold("dead", "NodeDeleted", "uninitialized")
+		s.ExpectKept(pruner, append(kept, "by-address", "control", "excluded", "protected", "metal", "alive")...)
 	})
 })
 

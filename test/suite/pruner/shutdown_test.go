@@ -1,6 +1,9 @@
 package pruner_test
 
 import (
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	"context"
 	"slices"
 	"strings"
@@ -105,4 +108,20 @@ var _ = Describe("The instance-type and preemptible labels", func() {
 		Eventually(s.Node("spot")).Should(haveLabels("standard-v2", "false"))
 		Eventually(s.Node("plain")).Should(haveLabels("standard-v3", "false"))
 	})
+})
+
+var _ = It("A kubelet that is Ready and heard from lifts the shutdown taint while the cloud denies us", func() {
+	s.AddNode("witness")
+	back, silent := s.AddNode("back"), s.AddNode("silent")
+	back.SetStatus(fakecloud.Stopped)
+	silent.SetStatus(fakecloud.Stopped)
+	pruner := s.Run()
+	s.ExpectTold("back", "ShutdownTaintAdded")
+	s.ExpectTold("silent", "ShutdownTaintAdded")
+
+	s.Cloud.SetHooks(fakecloud.Hooks{Before: func(context.Context, fakecloud.Call) error { return status.Error(codes.PermissionDenied, "no") }})
+	back.Kubelet.Resume()
+	s.ExpectTold("back", "ShutdownTaintRemoved", "heard from")
+	pruner.Outlast()
+	Expect(s.Node("silent")()).To(HaveTaint(harness.ShutdownTaint))
 })

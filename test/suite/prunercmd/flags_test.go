@@ -33,7 +33,7 @@ var _ = Describe("The command line", func() {
 	It("refuses each bad setting at once, by name", func() {
 		for _, bad := range []string{
 			"--interval=0s", "--interval=10", "--grace-period=0s", "--grace-period=-1s", "--min-node-age=-1s",
-			"--max-deletions=-1", "--max-deletions=10%", "--out-of-service-after=-1s", "--uninitialized-warning-after=0s",
+			"--max-deletions=-1", "--max-deletions=101%", "--max-deletions=2.5%", "--prune-uninitialized-after=-1s", "--local-api-server=6443", "--out-of-service-after=-1s", "--uninitialized-warning-after=0s",
 			"--folder-id=folders/b1g", "--lease-namespace=Kube_System", "--log-level=loud", "--log-format=xml",
 			"--endpoint=https://" + s.Cloud.Endpoint(), "--endpoint=127.0.0.1", "--metadata-url=ftp://127.0.0.1",
 			"--api-server=ftp://127.0.0.1", "--listen-address=9792", "--listen-address=" + s.Cloud.Endpoint(),

@@ -17,7 +17,7 @@ func (s *Suite) AddVM(name string) *fakecloud.VM {
 	return s.Cloud.AddVM(fakecloud.Spec{Name: name})
 }
 
-// AddWorker creates a VM, and a live kubelet whose Node is already initialised.
+// AddWorker creates a VM, and a live kubelet whose Node is already initialized.
 func (s *Suite) AddWorker(name string) (*fakecloud.VM, *harness.Kubelet) {
 	GinkgoHelper()
 	vm := s.AddVM(name)
@@ -84,6 +84,12 @@ func (s *Suite) StartControllerManager(controllers []string, args ...string) *ha
 	process := Must(s.Cluster.StartControllerManager(context.Background(), controllers, args...))
 	s.atEnd(process.Kill)
 	return process
+}
+
+// StartScheduler runs the real scheduler until the spec ends.
+func (s *Suite) StartScheduler() {
+	GinkgoHelper()
+	s.atEnd(Must(s.Cluster.StartScheduler(context.Background())).Kill)
 }
 
 // Kubectl runs kubectl as the admin, and returns its stdout.

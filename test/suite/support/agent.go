@@ -19,7 +19,7 @@ func (s *Suite) RegisterNode(options harness.KubeletOptions) {
 }
 
 // JoinAgent registers a VM's Node, runs the agent, and waits until it has
-// initialised the Node and said so.
+// initialized the Node and said so.
 func (s *Suite) JoinAgent(vm *fakecloud.VM, launch harness.Launch) *harness.Program {
 	GinkgoHelper()
 	s.RegisterNode(harness.KubeletOptions{Name: vm.Name()})

@@ -15,7 +15,7 @@ import (
 // address, and without the uninitialized taint.
 func BeInitialized() types.GomegaMatcher {
 	return gcustom.MakeMatcher(func(node *corev1.Node) (bool, error) { return harness.Initialized(node), nil }).
-		WithTemplate("Expected {{.Actual.Name}} {{.To}} be initialised. It has providerID {{printf \"%q\" .Actual.Spec.ProviderID}}," +
+		WithTemplate("Expected {{.Actual.Name}} {{.To}} be initialized. It has providerID {{printf \"%q\" .Actual.Spec.ProviderID}}," +
 			"\ntaints {{.Actual.Spec.Taints}},\nlabels {{.Actual.Labels}}\nand addresses {{.Actual.Status.Addresses}}")
 }
 

@@ -31,7 +31,7 @@ var _ = Describe("The services, run from the deb's contents with the units' comm
 	var m machine
 	BeforeEach(func() { m = newMachine() })
 
-	It("initialise one Node and prune another, with certificates that the cluster signed", func() {
+	It("initialize one Node and prune another, with certificates that the cluster signed", func() {
 		startSigner()
 		m.issueForAgent("worker-1")
 		m.issueForPruner()
@@ -107,7 +107,7 @@ var _ = Describe("The services, run from the deb's contents with the units' comm
 		Eventually(suite.NodeNames()).Should(ConsistOf("worker-1"))
 	})
 
-	It("cannot initialise a Node with another node's certificate", func() {
+	It("cannot initialize a Node with another node's certificate", func() {
 		startSigner()
 		m.issueForAgent("worker-2")
 		m.startAgent(suite.AddVM("worker-1"))

@@ -1,4 +1,4 @@
-# Each rule aggregates over the replicas, so that a change of leader does not restart its clock.
+# Each rule about Nodes aggregates over the replicas, so that a change of leader does not restart its clock.
 groups:
   - name: yc-node-pruner
     rules:
@@ -27,7 +27,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: The pruner has no believable listing of the folder {{ $labels.folder }}, and deletes none of its Nodes.
+          summary: The pruner has no trusted listing of the folder {{ $labels.folder }}, and deletes none of its Nodes.
           runbook_url: docs/troubleshooting.md#ycnodeprunerblind
 
       - alert: YCNodePrunerLeaderless
@@ -36,7 +36,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: No pruner leads, so the Nodes of deleted VMs stay.
+          summary: No pruner leads, or only one in a dry run, so the Nodes of deleted VMs stay.
           runbook_url: docs/troubleshooting.md#ycnodeprunerleaderless
 
       # The budget refills every minute, so the gauge can dip while Nodes still wait.
@@ -48,3 +48,11 @@ groups:
         annotations:
           summary: Nodes keep coming due faster than --max-deletions allows. Check that so many VMs were meant to go.
           runbook_url: docs/troubleshooting.md#ycnodepruneroutofbudget
+
+      - alert: YCNodePrunerCertificateExpiring
+        expr: yc_node_pruner_client_certificate_expiry_timestamp_seconds - time() < 30 * 86400
+        labels:
+          severity: warning
+        annotations:
+          summary: The client certificate of the pruner on {{ $labels.instance }} ends within 30 days.
+          runbook_url: docs/troubleshooting.md#ycnodeprunercertificateexpiring

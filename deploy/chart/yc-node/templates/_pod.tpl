@@ -12,7 +12,11 @@ securityContext:
   fsGroup: 65534
   seccompProfile:
     type: RuntimeDefault
-{{- range $field, $value := pick . "priorityClassName" "imagePullSecrets" "nodeSelector" "affinity" "tolerations" }}
+  {{- with .seLinuxOptions }}
+  seLinuxOptions:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
+{{- range $field, $value := pick . "priorityClassName" "imagePullSecrets" "nodeSelector" "affinity" }}
 {{- if $value }}
 {{ dict $field $value | toYaml }}
 {{- end }}
@@ -63,6 +67,10 @@ args:
 env:
   {{- with .root.Values.apiServer }}
   - name: YC_NODE_API_SERVER
+    value: {{ trim . | quote }}
+  {{- end }}
+  {{- with .root.Values.localAPIServer }}
+  - name: YC_NODE_LOCAL_API_SERVER
     value: {{ trim . | quote }}
   {{- end }}
 {{- end }}

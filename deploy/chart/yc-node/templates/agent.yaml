@@ -33,10 +33,10 @@ spec:
   selector:
     matchLabels:
       {{- include "yc-node.labels" "agent" | nindent 6 }}
+  {{- /* The default is repeated for --reuse-values, which brings an older chart's values. */}}
+  {{- $strategy := $agent.updateStrategy | default (dict "type" "RollingUpdate" "rollingUpdate" (dict "maxUnavailable" "100%")) }}
   updateStrategy:
-    type: RollingUpdate
-    rollingUpdate:
-      maxUnavailable: 10%
+    {{- eq $strategy.type "OnDelete" | ternary (pick $strategy "type") $strategy | toYaml | nindent 4 }}
   template:
     metadata:
       labels:
@@ -48,6 +48,8 @@ spec:
     spec:
       serviceAccountName: yc-node-agent
       {{- include "yc-node.pod" $agent | nindent 6 }}
+      tolerations:
+        {{- include "yc-node.agentTolerations" $agent | nindent 8 }}
       containers:
         - name: agent
           {{- include "yc-node.container" $shared | nindent 10 }}

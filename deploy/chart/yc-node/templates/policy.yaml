@@ -115,7 +115,9 @@ spec:
       reason: Forbidden
       messageExpression: >-
         'the agent of ' + variables.ownNode + ' may report only on its own Node'
-    - expression: dyn(object).?source.?component.orValue('') == 'yc-node-agent'
+    - expression: >-
+        dyn(object).?source.?component.orValue('') == 'yc-node-agent' &&
+        dyn(object).?reportingComponent.orValue('') in ['', 'yc-node-agent']
       reason: Forbidden
       message: an agent may report only as yc-node-agent
 ---

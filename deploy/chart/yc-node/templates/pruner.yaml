@@ -34,12 +34,13 @@ spec:
   selector:
     matchLabels:
       {{- include "yc-node.labels" "pruner" | nindent 6 }}
-  # The host port keeps replicas on separate nodes, so a new pod may need an old one's place.
+  # A new pod may need an old one's host port. All old pods go at once, since a replica
+  # that is Pending, or on a dead node, would otherwise keep the last of them running.
   strategy:
     type: RollingUpdate
     rollingUpdate:
       maxSurge: 0
-      maxUnavailable: 1
+      maxUnavailable: 100%
   template:
     metadata:
       labels:
@@ -51,6 +52,8 @@ spec:
     spec:
       serviceAccountName: yc-node-pruner
       {{- include "yc-node.pod" $pruner | nindent 6 }}
+      tolerations:
+        {{- include "yc-node.centralTolerations" $pruner | nindent 8 }}
       topologySpreadConstraints:
         {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
         - topologyKey: {{ . }}

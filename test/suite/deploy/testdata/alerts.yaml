@@ -80,7 +80,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, folder: denied}
             exp_annotations:
-              summary: "The pruner has no believable listing of the folder denied, and deletes none of its Nodes."
+              summary: "The pruner has no trusted listing of the folder denied, and deletes none of its Nodes."
               runbook_url: docs/troubleshooting.md#ycnodeprunerblind
       - {alertname: YCNodePrunerBlind, eval_time: 14m, exp_alerts: []}
 
@@ -96,7 +96,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations:
-              summary: "No pruner leads, so the Nodes of deleted VMs stay."
+              summary: "No pruner leads, or only one in a dry run, so the Nodes of deleted VMs stay."
               runbook_url: docs/troubleshooting.md#ycnodeprunerleaderless
       - {alertname: YCNodePrunerLeaderless, eval_time: 11m, exp_alerts: []}
 
@@ -110,7 +110,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations:
-              summary: "No pruner leads, so the Nodes of deleted VMs stay."
+              summary: "No pruner leads, or only one in a dry run, so the Nodes of deleted VMs stay."
               runbook_url: docs/troubleshooting.md#ycnodeprunerleaderless
 
   - name: the budget runs out again and again
@@ -134,3 +134,26 @@ tests:
       - {series: 'yc_node_pruner_warnings{reason="BudgetExhausted"}', values: 9 0x9}
     alert_rule_test:
       - {alertname: YCNodePrunerOutOfBudget, eval_time: 5m, exp_alerts: []}
+
+  - name: certificates end in 30 days and 5 minutes
+    interval: 1m
+    input_series:
+      - {series: 'yc_node_agent_client_certificate_expiry_timestamp_seconds{instance="a"}', values: 2592300x10}
+      - {series: 'yc_node_pruner_client_certificate_expiry_timestamp_seconds{instance="a"}', values: 2592300x10}
+    alert_rule_test:
+      - {alertname: YCNodeAgentCertificateExpiring, eval_time: 4m, exp_alerts: []}
+      - alertname: YCNodeAgentCertificateExpiring
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: "The client certificate of the agent on a ends within 30 days."
+              runbook_url: docs/troubleshooting.md#ycnodeagentcertificateexpiring
+      - {alertname: YCNodePrunerCertificateExpiring, eval_time: 4m, exp_alerts: []}
+      - alertname: YCNodePrunerCertificateExpiring
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: "The client certificate of the pruner on a ends within 30 days."
+              runbook_url: docs/troubleshooting.md#ycnodeprunercertificateexpiring
