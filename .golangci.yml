@@ -5,6 +5,7 @@ linters:
   enable:
     - bodyclose
     - copyloopvar
+    - depguard
     - durationcheck
     - errname
     - errorlint
@@ -28,6 +29,13 @@ linters:
     - usetesting
     - wastedassign
   settings:
+    depguard:
+      rules:
+        public-api:
+          files: ["**/pkg/**"]
+          deny:
+            - pkg: github.com/yc-node/yc-node/internal
+              desc: pkg/ is the public API, and stands on its own
     exhaustive:
       default-signifies-exhaustive: true
     nolintlint:

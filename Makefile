@@ -6,7 +6,8 @@ VERSION ?= $(or $(shell git describe --tags --always --dirty 2>/dev/null),dev)
 # Empty means the default in hack/tool.sh.
 export K8S_VERSION ?=
 # How many test packages, each with a control plane of its own, run side by side.
-SUITES_AT_ONCE ?= 4
+# They mostly wait, so two share a core.
+SUITES_AT_ONCE ?= $(shell echo $$((2 * $$(nproc))))
 
 # Most of each program's resident memory is its own binary, so these keep that small.
 # gRPC's tracing page would stop the linker from dropping unused methods, and
@@ -61,6 +62,10 @@ FLAGS_DOC = hack/flags-doc.sh $$(hack/tool.sh yc-node-agent) $$(hack/tool.sh yc-
 .PHONY: docs
 docs: ## Write docs/flags.md from the programs' --help
 	$(FLAGS_DOC) >docs/flags.md
+
+.PHONY: promises
+promises: ## Record what the commit RELEASE=... promises, for make test to check from then on
+	go -C test run ./promises/record $(RELEASE)
 
 .PHONY: verify-docs
 verify-docs: ## Check that docs/flags.md is current

@@ -3,7 +3,6 @@ package main
 import (
 	"runtime"
 	"runtime/debug"
-	"time"
 )
 
 // keepSmall tunes Go for a program that mostly waits, on every node. The defaults
@@ -12,10 +11,4 @@ func keepSmall() {
 	runtime.GOMAXPROCS(1)
 	runtime.MemProfileRate = 0
 	debug.SetGCPercent(25)
-	go func() {
-		// Go lets at least 1 MiB of garbage pile up, here from probes and scrapes.
-		for range time.Tick(30 * time.Second) {
-			debug.FreeOSMemory()
-		}
-	}()
 }

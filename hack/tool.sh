@@ -4,6 +4,11 @@
 #
 #   hack/tool.sh NAME
 #
+# A tool is installed from conda-forge, or built from a Go module in test/tools/.
+# promtool is in neither, and is unpacked from Debian's package.
+# Without micromamba it is taken from the PATH, and kube-apiserver and kubectl,
+# which are all that `make demo` needs, come from setup-envtest.
+#
 # K8S_VERSION chooses the Kubernetes programs. KUBEBUILDER_ASSETS names a folder
 # that already holds them, and etcd.
 set -euo pipefail
@@ -100,18 +105,6 @@ offer_go_module() {
 	offer "$tools/$folder/$name"
 }
 
-go_install() {
-	say "building $2; this takes a few minutes, once"
-	GOBIN=$1 CGO_ENABLED=0 go install -trimpath "$2"
-}
-
-# offer_go_release PACKAGE VERSION
-offer_go_release() {
-	if install_once "$name-$2-go" go_install "$1@$2"; then
-		offer "$tools/$name-$2-go/$name"
-	fi
-}
-
 envtest_download() {
 	local setup assets
 	setup=$("$root/hack/tool.sh" setup-envtest) || return
@@ -159,13 +152,11 @@ kube-apiserver | kube-controller-manager | kube-scheduler | kubectl)
 helm)
 	offer_conda helm-4.2 kubernetes-helm=4.2
 	offer_on_path
-	offer_go_release helm.sh/helm/v4/cmd/helm v4.2.0
 	fail "install Helm 3.15 or later (conda-forge: kubernetes-helm)"
 	;;
 golangci-lint)
 	offer_conda golangci-lint-2.12 golangci-lint=2.12
 	offer_on_path
-	offer_go_release github.com/golangci/golangci-lint/v2/cmd/golangci-lint v2.12.2
 	fail "install golangci-lint 2.12 (conda-forge: golangci-lint)"
 	;;
 tofu)
@@ -175,7 +166,7 @@ tofu)
 	;;
 promtool)
 	offer_on_path
-	# Debian 13 moved it to a package of its own.
+	# conda-forge's prometheus lacks it. Debian 13 moved it to a package of its own.
 	offer_debian promtool prometheus
 	fail "install the package promtool (Debian 12: prometheus)"
 	;;

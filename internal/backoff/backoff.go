@@ -1,4 +1,4 @@
-// Package backoff is the one policy for retries that never give up.
+// Package backoff is the programs' policy for retries that never give up.
 package backoff
 
 import (

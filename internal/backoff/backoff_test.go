@@ -9,7 +9,8 @@ func TestRetriesAreAtMostTenSecondsApart(t *testing.T) {
 	next, seen := Forever().DelayFunc(), map[time.Duration]bool{}
 	for range 1000 {
 		delay := next()
-		if seen[delay] = true; delay <= 0 || delay > 10*time.Second {
+		seen[delay] = true
+		if delay <= 0 || delay > 10*time.Second {
 			t.Fatalf("a delay of %s", delay)
 		}
 	}

@@ -1,4 +1,4 @@
-// Package cli holds the command line that the two programs share.
+// Package cli holds the command line that the programs share.
 //
 // It uses cobra because a library that looks methods up by name, as kong does,
 // stops the linker from dropping unused ones, and adds a fifth to the agent's size.

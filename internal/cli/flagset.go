@@ -59,7 +59,9 @@ func (f FlagSet) fromEnvironment() error {
 		for _, name := range flag.Annotations[variables] {
 			value, set := os.LookupEnv(name)
 			// An empty variable is as good as none, except where empty means "off".
-			if value = textfile.Trim(value); flag.Changed || !set || value == "" && flag.Name != listenAddress {
+			value = textfile.Trim(value)
+			isGiven := set && (value != "" || flag.Name == listenAddress)
+			if flag.Changed || !isGiven {
 				continue
 			}
 			faults = append(faults, Blame(name, f.Set(flag.Name, value)))
@@ -77,7 +79,8 @@ func (v textValue) String() string { return *v.target }
 func (textValue) Type() string     { return "string" }
 
 func (v textValue) Set(text string) error {
-	if text = textfile.Trim(text); len(v.choices) > 0 && !slices.Contains(v.choices, text) {
+	text = textfile.Trim(text)
+	if len(v.choices) > 0 && !slices.Contains(v.choices, text) {
 		return fmt.Errorf("want one of %s", strings.Join(v.choices, ", "))
 	}
 	*v.target = text

@@ -51,7 +51,8 @@ func Run(ctx context.Context, program cli.Program, flags cli.Flags, reasons reas
 	}).Set(1)
 
 	var err error
-	if d.Client, err = kube.Connect(flags.Cluster(program), d.Metrics); err != nil {
+	d.Client, err = kube.Connect(flags.Cluster(program), d.Metrics)
+	if err != nil {
 		return err
 	}
 	d.Metrics.MustRegister(newCertificateCollector(d.Client))

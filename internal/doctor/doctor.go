@@ -1,4 +1,4 @@
-// Package doctor holds what the two doctor commands share: a list of checks,
+// Package doctor holds what the doctor commands share: a list of checks,
 // each failure with its fix.
 package doctor
 
@@ -112,7 +112,7 @@ func (r *Report) Cluster(ctx context.Context, target kube.Target, rights []kube.
 		case errors.As(err, new(*tls.CertificateVerificationError)):
 			return unusable(err, "Check the kubeconfig's certificate-authority, and that the server's certificate has the name or address that you reach it by.")
 		case err != nil:
-			return unusable(err, "Check the address and the way to it. Before kube-proxy runs, the Service IP does not work: pass --api-server.")
+			return unusable(err, "Check the address, and that this machine can reach it. Before kube-proxy runs, the Service IP does not work: pass --api-server.")
 		case !allowed:
 			lacking = append(lacking, describe(right))
 		}

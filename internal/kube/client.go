@@ -63,7 +63,8 @@ func Connect(target Target, metrics prometheus.Registerer) (*Client, error) {
 		config, httpClient := c.Config()
 		config.APIPath, config.GroupVersion = group.path, &group.version
 		config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
-		if *group.client, err = rest.RESTClientForConfigAndClient(config, httpClient); err != nil {
+		*group.client, err = rest.RESTClientForConfigAndClient(config, httpClient)
+		if err != nil {
 			return nil, fmt.Errorf("making a client for %s: %w", group.version, err)
 		}
 	}

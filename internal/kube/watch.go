@@ -33,9 +33,9 @@ const (
 	watchOverrun = 30 * time.Second
 )
 
-// NodeSink receives Nodes, each as the T that Keep cut it down to.
+// NodeSink receives Nodes, each as the T that Trim cut it down to.
 type NodeSink[T runtime.Object] interface {
-	Keep(node *corev1.Node) T
+	Trim(node *corev1.Node) T
 	// Replace gives all the Nodes that there are.
 	Replace(nodes []T)
 	Put(node T)
@@ -58,7 +58,8 @@ func listNodes[T any](ctx context.Context, c *Client, options metav1.ListOptions
 		for i := range page.Items {
 			nodes = append(nodes, keep(&page.Items[i]))
 		}
-		if options.Continue = page.Continue; page.Continue == "" {
+		options.Continue = page.Continue
+		if page.Continue == "" {
 			return nodes, page.ResourceVersion, nil
 		}
 	}
@@ -114,7 +115,7 @@ func (s *nodeSource[T]) list(ctx context.Context, asked metav1.ListOptions) (run
 		if !Older(node.ResourceVersion, newest.resourceVersion) {
 			newest = nodeVersion{node.Name, node.ResourceVersion}
 		}
-		return s.sink.Keep(node)
+		return s.sink.Trim(node)
 	})
 	if err != nil {
 		return nil, err
@@ -179,14 +180,14 @@ func (s *nodeSource[T]) Resync() error      { return nil }
 func (s *nodeSource[T]) Update(object any) error {
 	node := object.(*corev1.Node)
 	s.staleness.saw(nodeVersion{node.Name, node.ResourceVersion})
-	s.sink.Put(s.sink.Keep(node))
+	s.sink.Put(s.sink.Trim(node))
 	return nil
 }
 
 func (s *nodeSource[T]) Delete(object any) error {
 	node := object.(*corev1.Node)
 	s.staleness.saw(nodeVersion{name: node.Name})
-	s.sink.Remove(s.sink.Keep(node))
+	s.sink.Remove(s.sink.Trim(node))
 	return nil
 }
 

@@ -52,7 +52,7 @@ func (s *silentServer) RoundTrip(request *http.Request) (*http.Response, error) 
 // listedVersion keeps the version that the last list gave.
 type listedVersion struct{ atomic.Value }
 
-func (*listedVersion) Keep(node *corev1.Node) *corev1.Node { return node }
+func (*listedVersion) Trim(node *corev1.Node) *corev1.Node { return node }
 func (l *listedVersion) Replace(nodes []*corev1.Node)      { l.Store(nodes[0].ResourceVersion) }
 func (*listedVersion) Put(*corev1.Node)                    {}
 func (*listedVersion) Remove(*corev1.Node)                 {}

@@ -119,7 +119,8 @@ func (p NodePatch) body() patchBody {
 func sendPatch(ctx context.Context, request *rest.Request, on Version, body patchBody) (*corev1.Node, error) {
 	// No two Nodes share a resourceVersion, and a wrong one is a plain conflict,
 	// where a wrong UID is reported as an invalid patch.
-	if body.Metadata.ResourceVersion = on.ResourceVersion; on.ResourceVersion == "" {
+	body.Metadata.ResourceVersion = on.ResourceVersion
+	if on.ResourceVersion == "" {
 		body.Metadata.UID = on.UID
 	}
 	data, err := json.Marshal(body)

@@ -7,9 +7,21 @@ type Notice struct {
 	Reason  Reason `json:"reason"`
 	Message string `json:"message"`
 
-	// Node is the Node that it is about. Without a UID there is no Event.
-	Node string    `json:"-"`
-	UID  types.UID `json:"-"`
+	// About is the object that gets the Event. Without a UID there is only a log line.
+	About Object `json:"-"`
 	// Subject, where set, identifies a lasting state whose Message varies.
 	Subject string `json:"-"`
+}
+
+// Object names a Kubernetes object.
+type Object struct {
+	APIVersion, Kind string
+	// Namespace is empty for an object of the whole cluster.
+	Namespace, Name string
+	UID             types.UID
+}
+
+// Node names a Node.
+func Node(name string, uid types.UID) Object {
+	return Object{APIVersion: "v1", Kind: "Node", Name: name, UID: uid}
 }

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -10,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/validate/content"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
@@ -48,9 +50,10 @@ func NewEvents(api EventCreator, component string, reasons reason.Catalogue, log
 	}
 }
 
-// Publish queues an Event on the notice's Node. It never blocks.
+// Publish queues an Event on the notice's object. It never blocks.
 func (e *Events) Publish(n reason.Notice, eventType string) {
 	now := metav1.Now()
+	about := n.About
 	if len(n.Message) > maxMessage {
 		n.Message = strings.ToValidUTF8(n.Message[:maxMessage-3], "") + "..."
 	}
@@ -61,8 +64,8 @@ func (e *Events) Publish(n reason.Notice, eventType string) {
 	select {
 	case queue <- &corev1.Event{
 		// With a name of our own, a retry cannot make a second Event.
-		ObjectMeta:          metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: fmt.Sprintf("%s.%x", eventStem(n), now.UnixNano())},
-		InvolvedObject:      corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: n.Node, UID: n.UID},
+		ObjectMeta:          metav1.ObjectMeta{Namespace: cmp.Or(about.Namespace, metav1.NamespaceDefault), Name: fmt.Sprintf("%s.%x", eventStem(about), now.UnixNano())},
+		InvolvedObject:      corev1.ObjectReference{APIVersion: about.APIVersion, Kind: about.Kind, Namespace: about.Namespace, Name: about.Name, UID: about.UID},
 		Type:                eventType,
 		Reason:              string(n.Reason),
 		Message:             n.Message,
@@ -73,16 +76,16 @@ func (e *Events) Publish(n reason.Notice, eventType string) {
 		Count:               1,
 	}:
 	default:
-		e.log.Warn("too many Events are waiting; dropped one", "node", n.Node, "event", n.Reason)
+		e.log.Warn("too many Events are waiting; dropped one", logKey(about), about.Name, "event", n.Reason)
 	}
 }
 
-// eventStem is the Node's name, unless that leaves no room for a suffix.
-func eventStem(n reason.Notice) string {
-	if len(n.Node) > 230 {
-		return string(n.UID)
+// eventStem is the object's name, unless that cannot start an Event's name.
+func eventStem(about reason.Object) string {
+	if len(about.Name) > 230 || len(content.IsDNS1123Subdomain(about.Name)) > 0 {
+		return string(about.UID)
 	}
-	return n.Node
+	return about.Name
 }
 
 // Run writes queued Events until ctx ends, and then for a moment longer.
@@ -118,6 +121,6 @@ func (e *Events) write(ctx context.Context, event *corev1.Event) {
 		return err == nil || apierrors.IsAlreadyExists(err) || apierrors.IsForbidden(err) || apierrors.IsInvalid(err), nil
 	})
 	if err != nil && !apierrors.IsAlreadyExists(err) {
-		e.log.Warn("cannot write an Event", "node", event.InvolvedObject.Name, "event", event.Reason, "error", err)
+		e.log.Warn("cannot write an Event", strings.ToLower(event.InvolvedObject.Kind), event.InvolvedObject.Name, "event", event.Reason, "error", err)
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"context"
 	"log/slog"
 	"maps"
+	"path"
+	"strings"
 	"sync"
 	"time"
 
@@ -33,13 +35,13 @@ type Reporter struct {
 	standing *prometheus.GaugeVec
 
 	mu sync.Mutex
-	// holding has each source's present warnings, and told when each was last reported.
-	holding map[string][]reason.Notice
-	told    map[topic]time.Time
-	tallies map[reason.Reason]*tally
-	// rehearsed holds the changes that a dry run has logged. Since it makes
+	// standingBySource has each source's present warnings, and told when each was last reported.
+	standingBySource map[string][]reason.Notice
+	told             map[topic]time.Time
+	tallies          map[reason.Reason]*tally
+	// loggedByDryRun holds the changes that a dry run has logged. Since it makes
 	// none, it is asked to make each again and again.
-	rehearsed map[topic]time.Time
+	loggedByDryRun map[topic]time.Time
 }
 
 type topic struct {
@@ -48,15 +50,17 @@ type topic struct {
 	subject string
 }
 
-func topicOf(n reason.Notice) topic { return topic{n.UID, n.Reason, cmp.Or(n.Subject, n.Message)} }
+func topicOf(n reason.Notice) topic {
+	return topic{n.About.UID, n.Reason, cmp.Or(n.Subject, n.Message)}
+}
 
 // New returns a Reporter that hands its Events to publish. A nil publish makes
 // it a dry run's, which only logs and counts.
 func New(log *slog.Logger, metrics prometheus.Registerer, reasons reason.Catalogue, publish func(reason.Notice, string)) *Reporter {
 	r := &Reporter{
 		log: log, reasons: reasons, publish: publish,
-		holding: map[string][]reason.Notice{}, tallies: map[reason.Reason]*tally{},
-		told: map[topic]time.Time{}, rehearsed: map[topic]time.Time{},
+		standingBySource: map[string][]reason.Notice{}, tallies: map[reason.Reason]*tally{},
+		told: map[topic]time.Time{}, loggedByDryRun: map[topic]time.Time{},
 		total: promauto.With(metrics).NewCounterVec(prometheus.CounterOpts{
 			Name: "events_total", Help: "Changes and warnings reported, by the Event's type and reason.",
 		}, []string{"type", "reason"}),
@@ -81,10 +85,10 @@ func (r *Reporter) Changed(n reason.Notice) {
 	defer r.mu.Unlock()
 	now := time.Now()
 	if r.publish == nil {
-		if _, done := r.rehearsed[topicOf(n)]; done {
+		if _, done := r.loggedByDryRun[topicOf(n)]; done {
 			return
 		}
-		r.rehearsed[topicOf(n)] = now
+		r.loggedByDryRun[topicOf(n)] = now
 		n.Message = "Dry run, nothing written: " + n.Message
 	}
 	r.logAndCount(n)
@@ -98,7 +102,7 @@ func (r *Reporter) Standing(source string, warnings []reason.Notice) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	now := time.Now()
-	r.holding[source] = warnings
+	r.standingBySource[source] = warnings
 	for _, n := range warnings {
 		if at, told := r.told[topicOf(n)]; told && now.Sub(at) < remindAfter {
 			continue
@@ -111,16 +115,16 @@ func (r *Reporter) Standing(source string, warnings []reason.Notice) {
 	}
 	r.summarize(now)
 
-	holds := map[topic]bool{}
+	isStanding := map[topic]bool{}
 	counts := map[reason.Reason]int{}
-	for _, notices := range r.holding {
+	for _, notices := range r.standingBySource {
 		for _, n := range notices {
-			holds[topicOf(n)] = true
+			isStanding[topicOf(n)] = true
 			counts[n.Reason]++
 		}
 	}
-	maps.DeleteFunc(r.told, func(t topic, at time.Time) bool { return !holds[t] && now.Sub(at) >= flapWindow })
-	maps.DeleteFunc(r.rehearsed, func(_ topic, at time.Time) bool { return now.Sub(at) >= remindAfter })
+	maps.DeleteFunc(r.told, func(t topic, at time.Time) bool { return !isStanding[t] && now.Sub(at) >= flapWindow })
+	maps.DeleteFunc(r.loggedByDryRun, func(_ topic, at time.Time) bool { return now.Sub(at) >= remindAfter })
 	for _, warning := range r.reasons.Warning {
 		r.standing.WithLabelValues(string(warning)).Set(float64(counts[warning]))
 	}
@@ -158,12 +162,15 @@ func (r *Reporter) logAndCount(n reason.Notice) {
 	if r.reasons.IsWarning(n.Reason) {
 		level = slog.LevelWarn
 	}
-	r.log.Log(context.Background(), level, n.Message, "reason", n.Reason, "node", n.Node)
+	r.log.Log(context.Background(), level, n.Message, "reason", n.Reason, logKey(n.About), path.Join(n.About.Namespace, n.About.Name))
 	r.total.WithLabelValues(r.eventType(n), string(n.Reason)).Inc()
 }
 
+// logKey is the attribute that names an object in the log, such as node.
+func logKey(about reason.Object) string { return strings.ToLower(cmp.Or(about.Kind, "Node")) }
+
 func (r *Reporter) publishEvent(n reason.Notice) {
-	if r.publish != nil && n.UID != "" {
+	if r.publish != nil && n.About.UID != "" {
 		r.publish(n, r.eventType(n))
 	}
 }

@@ -21,11 +21,12 @@ func TestALastingWarningIsNotRepeatedEveryLoop(t *testing.T) {
 		after := func(wait time.Duration, want int, warnings ...reason.Notice) {
 			t.Helper()
 			time.Sleep(wait)
-			if r.Standing("test", warnings); events != want {
+			r.Standing("test", warnings)
+			if events != want {
 				t.Fatalf("%d Events, want %d", events, want)
 			}
 		}
-		down := reason.Notice{Reason: reason.MetadataUnavailable, UID: "a", Message: "down"}
+		down := reason.Notice{Reason: reason.MetadataUnavailable, About: reason.Node("n", "a"), Message: "down"}
 		after(0, 1, down)
 		after(time.Second, 1)
 		after(time.Second, 1, down) // It only flapped.
@@ -33,7 +34,7 @@ func TestALastingWarningIsNotRepeatedEveryLoop(t *testing.T) {
 		after(time.Minute, 2, down) // A reminder, before the Event expires.
 		after(2*time.Minute, 2)
 		after(time.Second, 3, down) // It had ended.
-		down.UID = "b"
+		down.About.UID = "b"
 		after(0, 4, down) // The Node was registered again.
 		down.Message = "turned off"
 		after(0, 5, down)
@@ -44,7 +45,7 @@ func TestADryRunLogsEachChangeOnce(t *testing.T) {
 	var log bytes.Buffer
 	r := New(slog.New(slog.NewTextHandler(&log, nil)), nil, reason.Pruner(), nil)
 	for range 3 {
-		r.Changed(reason.Notice{Reason: reason.NodeDeleted, UID: "a", Message: "Deleted."})
+		r.Changed(reason.Notice{Reason: reason.NodeDeleted, About: reason.Node("n", "a"), Message: "Deleted."})
 	}
 	if strings.Count(log.String(), "Dry run") != 1 {
 		t.Errorf("the log is %s", &log)
@@ -60,13 +61,13 @@ func TestAMassEventIsSummedUpAndEveryDeletionIsKept(t *testing.T) {
 		var waiting []reason.Notice
 		for i := range 3000 {
 			uid := types.UID(strconv.Itoa(i))
-			r.Changed(reason.Notice{Reason: reason.VMMissing, UID: uid})
-			waiting = append(waiting, reason.Notice{Reason: reason.BudgetExhausted, UID: uid})
+			r.Changed(reason.Notice{Reason: reason.VMMissing, About: reason.Node("n", uid)})
+			waiting = append(waiting, reason.Notice{Reason: reason.BudgetExhausted, About: reason.Node("n", uid)})
 		}
 		for ; len(waiting) > 0; waiting = waiting[10:] {
 			r.Standing("test", waiting)
 			for _, n := range waiting[:10] {
-				r.Changed(reason.Notice{Reason: reason.NodeDeleted, UID: n.UID})
+				r.Changed(reason.Notice{Reason: reason.NodeDeleted, About: n.About})
 			}
 			time.Sleep(2 * time.Second)
 		}

@@ -19,9 +19,9 @@ const (
 	// MaxReply is the size in bytes above which a reply is refused.
 	MaxReply = 4 << 20
 
-	// patience is how long a reply that is due may take.
-	patience = 5 * time.Second
-	longPoll = 60 * time.Second
+	// replyTimeout is how long a reply that is due may take.
+	replyTimeout = 5 * time.Second
+	longPoll     = 60 * time.Second
 )
 
 var (
@@ -30,7 +30,7 @@ var (
 
 	errNotFound = errors.New("the service answered HTTP 404; check that --metadata-url names a Yandex Cloud VM's metadata service")
 	errOff      = errors.New("the service is turned off (HTTP 400); enable the VM's metadata option gce_http_endpoint")
-	errSlow     = errors.New("the service timed out: its reply was over " + patience.String() + " late")
+	errSlow     = errors.New("the service timed out: its reply was over " + replyTimeout.String() + " late")
 )
 
 // Client reads one metadata service, always directly: it uses no proxy and
@@ -50,7 +50,7 @@ func NewClient(baseURL string) (*Client, error) {
 	return &Client{
 		base: u.Scheme + "://" + u.Host + "/computeMetadata/v1/instance/",
 		transport: &http.Transport{
-			DialContext:            (&net.Dialer{Timeout: patience}).DialContext,
+			DialContext:            (&net.Dialer{Timeout: replyTimeout}).DialContext,
 			MaxResponseHeaderBytes: 64 << 10,
 			IdleConnTimeout:        longPoll,
 		},
@@ -108,7 +108,7 @@ func (c *Client) Token(ctx context.Context) (string, time.Duration, error) {
 func (c *Client) get(ctx context.Context, path string, wait time.Duration) (body []byte, etag string, err error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	deadline := time.AfterFunc(wait+patience, func() { cancel(errSlow) })
+	deadline := time.AfterFunc(wait+replyTimeout, func() { cancel(errSlow) })
 	defer deadline.Stop()
 
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.base+path, nil)
@@ -122,7 +122,7 @@ func (c *Client) get(ctx context.Context, path string, wait time.Duration) (body
 	}
 	defer func() { _ = reply.Body.Close() }()
 	// Once a reply has begun, a long poll has no reason to be slow.
-	deadline.Reset(patience)
+	deadline.Reset(replyTimeout)
 
 	switch reply.StatusCode {
 	case http.StatusOK:

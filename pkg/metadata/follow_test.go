@@ -42,8 +42,8 @@ func TestALongPollThatHangsIsGivenUpAndMetadataReadAfresh(t *testing.T) {
 		sent  string
 		limit time.Duration
 	}{
-		"before its reply": {"", longPoll + patience},
-		"within its reply": {whole[:len(whole)-1], patience},
+		"before its reply": {"", longPoll + replyTimeout},
+		"within its reply": {whole[:len(whole)-1], replyTimeout},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -64,7 +64,8 @@ func TestALongPollThatHangsIsGivenUpAndMetadataReadAfresh(t *testing.T) {
 					if err != nil {
 						failedAt = time.Since(began)
 					}
-					if outcomes = append(outcomes, err); len(outcomes) == 3 {
+					outcomes = append(outcomes, err)
+					if len(outcomes) == 3 {
 						stop()
 					}
 				})

@@ -30,7 +30,8 @@ func measureDeclared(ctx context.Context, s *stage) ([]row, error) {
 	}
 	configs := map[*worker]string{}
 	for _, w := range workers {
-		if configs[w], err = s.cluster.WriteFile("agent.yaml", []byte("labels: {}")); err != nil {
+		configs[w], err = s.cluster.WriteFile("agent.yaml", []byte("labels: {}"))
+		if err != nil {
 			return nil, err
 		}
 		if err := s.startAgents(ctx, []*worker{w}, "--config="+configs[w]); err != nil {

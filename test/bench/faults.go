@@ -85,15 +85,15 @@ func (s *stage) endureAsPruner(ctx context.Context, pruner *harness.Program, fau
 	if err := sleep(ctx, faultLasts); err != nil {
 		return err
 	}
-	believed, err := believes(pruner)
+	trusted, err := trusts(pruner)
 	if err != nil {
 		return err
 	}
-	if believed {
-		return fmt.Errorf("the pruner believed its listing while the cloud %s", fault.name)
+	if trusted {
+		return fmt.Errorf("the pruner trusted its listing while the cloud %s", fault.name)
 	}
 	s.cloud.SetFaults(fakecloud.Faults{})
-	return poll(ctx, time.Second, "the pruner to recover", func() (bool, error) { return believes(pruner) })
+	return poll(ctx, time.Second, "the pruner to recover", func() (bool, error) { return trusts(pruner) })
 }
 
 // endureAsBaseline starts new controllers, whose connection has no backoff left from the last fault.

@@ -41,11 +41,13 @@ func (s *stage) joinBare(ctx context.Context, o *observer, workers []*worker) (s
 		}
 		vm := w.vm.Spec()
 		patch := fmt.Appendf(nil, addressesPatch, node.ResourceVersion, vm.NICs[0].IP, w.name)
-		if node, err = clients[w].PatchStatus(ctx, w.name, patch); err != nil {
+		node, err = clients[w].PatchStatus(ctx, w.name, patch)
+		if err != nil {
 			return fmt.Errorf("writing the addresses of %s: %w", w.name, err)
 		}
 		patch = fmt.Appendf(nil, identityPatch, node.ResourceVersion, vm.Folder, vm.Zone, vm.Region(), w.vm.ProviderID())
-		if _, err = clients[w].Patch(ctx, w.name, types.MergePatchType, patch, metav1.PatchOptions{}); err != nil {
+		_, err = clients[w].Patch(ctx, w.name, types.MergePatchType, patch, metav1.PatchOptions{})
+		if err != nil {
 			return fmt.Errorf("untainting %s: %w", w.name, err)
 		}
 		return nil

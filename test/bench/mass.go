@@ -77,7 +77,8 @@ func deleteAtOnce(ctx context.Context, o *observer, workers []*worker) (samples,
 	took := make(samples, len(workers))
 	for i, w := range workers {
 		var err error
-		if took[i], err = o.since(ctx, began, w, isDeleted); err != nil {
+		took[i], err = o.since(ctx, began, w, isDeleted)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -40,7 +40,8 @@ func paced[T any](ctx context.Context, items []T, gap time.Duration, sample func
 	group, ctx := errgroup.WithContext(ctx)
 	for i, item := range items {
 		group.Go(func() (err error) {
-			if err = sleep(ctx, time.Duration(i)*gap); err == nil {
+			err = sleep(ctx, time.Duration(i)*gap)
+			if err == nil {
 				taken[i], err = sample(ctx, item)
 			}
 			return err

@@ -67,7 +67,8 @@ func (s *stage) footprintAfterAdding(ctx context.Context, nodes int) (f footprin
 	if err := sleep(ctx, 2*time.Second); err != nil {
 		return f, err
 	}
-	if f.baselinePeak, err = peakResident(baseline.Process); err != nil {
+	f.baselinePeak, err = peakResident(baseline.Process)
+	if err != nil {
 		return f, err
 	}
 	baseline.Kill()
@@ -83,10 +84,12 @@ func (s *stage) footprintAfterAdding(ctx context.Context, nodes int) (f footprin
 		return f, err
 	}
 	f.start = time.Since(began)
-	if f.passes, err = passesUntilLabelled(ctx, pruner, nodes); err != nil {
+	f.passes, err = passesUntilLabelled(ctx, pruner, nodes)
+	if err != nil {
 		return f, err
 	}
-	if f.peak, err = peakResident(pruner.Process); err != nil {
+	f.peak, err = peakResident(pruner.Process)
+	if err != nil {
 		return f, err
 	}
 	// A clean stop frees the Lease for the next one.

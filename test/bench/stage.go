@@ -62,7 +62,8 @@ func (s *stage) close() {
 // startAgents returns once each worker's agent is ready.
 func (s *stage) startAgents(ctx context.Context, workers []*worker, args ...string) error {
 	return prepare(ctx, workers, func(ctx context.Context, w *worker) (err error) {
-		if w.agent, err = s.cluster.StartAgent(ctx, w.vm, harness.Launch{Binary: s.agent, Args: args}); err != nil {
+		w.agent, err = s.cluster.StartAgent(ctx, w.vm, harness.Launch{Binary: s.agent, Args: args})
+		if err != nil {
 			return err
 		}
 		return w.agent.WaitReady(ctx)
@@ -77,7 +78,7 @@ func (s *stage) launchPruner(ctx context.Context, args ...string) (*harness.Prog
 	})
 }
 
-// startPruner returns once the pruner leads and believes its listing.
+// startPruner returns once the pruner leads and trusts its listing.
 func (s *stage) startPruner(ctx context.Context, args ...string) (*harness.Program, error) {
 	pruner, err := s.launchPruner(ctx, args...)
 	if err != nil {
@@ -86,11 +87,11 @@ func (s *stage) startPruner(ctx context.Context, args ...string) (*harness.Progr
 	if err := pruner.WaitReady(ctx); err != nil {
 		return nil, err
 	}
-	return pruner, poll(ctx, 100*time.Millisecond, "the pruner's first listing", func() (bool, error) { return believes(pruner) })
+	return pruner, poll(ctx, 100*time.Millisecond, "the pruner's first listing", func() (bool, error) { return trusts(pruner) })
 }
 
-// believes reports whether the pruner's last listing was whole and believable.
-func believes(pruner *harness.Program) (bool, error) {
+// trusts reports whether the pruner's last listing was whole and trusted.
+func trusts(pruner *harness.Program) (bool, error) {
 	families, err := pruner.Metrics()
 	folders := families["yc_node_pruner_listing_believable"].GetMetric()
 	return len(folders) == 1 && folders[0].GetGauge().GetValue() == 1, err

@@ -21,7 +21,8 @@ func measureStart(ctx context.Context, s *stage) ([]row, error) {
 			return nil, err
 		}
 		began := time.Now()
-		if w.agent, err = s.cluster.StartAgent(ctx, w.vm, harness.Launch{Binary: s.agent}); err != nil {
+		w.agent, err = s.cluster.StartAgent(ctx, w.vm, harness.Launch{Binary: s.agent})
+		if err != nil {
 			return nil, err
 		}
 		sample, err := o.since(ctx, began, w, isUsable)

@@ -80,7 +80,8 @@ func (s *stage) serverLoad(ctx context.Context) (load serverLoad, err error) {
 	if err := sleep(ctx, scaled(s.bench, time.Minute, 5*time.Second)); err != nil {
 		return load, err
 	}
-	if load.millicores, err = cpu(); err != nil {
+	load.millicores, err = cpu()
+	if err != nil {
 		return load, err
 	}
 	if err := s.collectGarbage(ctx); err != nil {

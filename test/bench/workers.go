@@ -60,7 +60,7 @@ func heartbeats(period time.Duration) trait {
 // establish gives workers the Nodes that they would have after long use.
 func (s *stage) establish(ctx context.Context, workers []*worker, traits ...trait) error {
 	return prepare(ctx, workers, func(ctx context.Context, w *worker) (err error) {
-		options := harness.SettledOn(w.vm)
+		options := harness.CompleteOn(w.vm)
 		options.Customize = func(node *corev1.Node) {
 			describeHost(node)
 			describeUse(node)

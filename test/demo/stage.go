@@ -50,28 +50,34 @@ func (s *stage) open(ctx context.Context) error {
 	s.bin = filepath.Join(root, "bin")
 
 	fmt.Println("Starting etcd, kube-apiserver and a fake Yandex Cloud on 127.0.0.1 ...")
-	if s.cloud, err = fakecloud.Start(fakecloud.Options{}); err != nil {
+	s.cloud, err = fakecloud.Start(fakecloud.Options{})
+	if err != nil {
 		return err
 	}
-	if s.cluster, err = harness.Start(ctx, harness.Options{}); err != nil {
+	s.cluster, err = harness.Start(ctx, harness.Options{})
+	if err != nil {
 		return err
 	}
-	if s.watcher, err = s.cluster.WatchTaints(ctx); err != nil {
+	s.watcher, err = s.cluster.WatchTaints(ctx)
+	if err != nil {
 		return err
 	}
-	if s.nodes, err = watchNodes(ctx, s.cluster.Client); err != nil {
+	s.nodes, err = watchNodes(ctx, s.cluster.Client)
+	if err != nil {
 		return err
 	}
 
 	fmt.Println("Starting bin/yc-node-agent on each of three VMs, and one bin/yc-node-pruner. Kubelets are simulated.")
 	for i, zone := range []string{"ru-central1-a", "ru-central1-b", "ru-central1-d"} {
 		w := &worker{vm: s.cloud.AddVM(fakecloud.Spec{Name: fmt.Sprintf("worker-%d", i+1), Zone: zone})}
-		if w.agent, err = s.cluster.StartAgent(ctx, w.vm, harness.Launch{Binary: filepath.Join(s.bin, harness.AgentName)}); err != nil {
+		w.agent, err = s.cluster.StartAgent(ctx, w.vm, harness.Launch{Binary: filepath.Join(s.bin, harness.AgentName)})
+		if err != nil {
 			return err
 		}
 		s.workers = append(s.workers, w)
 	}
-	if s.pruner, err = s.startPruner(ctx, ""); err != nil {
+	s.pruner, err = s.startPruner(ctx, "")
+	if err != nil {
 		return err
 	}
 	fmt.Printf("Shortened: --interval=%s (from 10s), --grace-period=%s (30s), --min-node-age=0 (2m), kubelet heartbeats %s (10s).\n",

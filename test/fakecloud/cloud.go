@@ -78,7 +78,8 @@ func Start(options Options) (*Cloud, error) {
 		serverOptions = append(serverOptions, grpc.Creds(credentials))
 	}
 	var err error
-	if c.listener, err = listen(); err != nil {
+	c.listener, err = listen()
+	if err != nil {
 		return nil, err
 	}
 	c.server = grpc.NewServer(serverOptions...)

@@ -99,7 +99,8 @@ func parseListRequest(request *computepb.ListInstancesRequest) (listQuery, error
 	if token := request.GetPageToken(); token != "" {
 		page, afterID, _ := strings.Cut(token, "/")
 		var err error
-		if query.page, err = strconv.Atoi(page); err != nil {
+		query.page, err = strconv.Atoi(page)
+		if err != nil {
 			return query, status.Error(codes.InvalidArgument, "invalid page_token")
 		}
 		query.afterID = afterID

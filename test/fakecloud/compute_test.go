@@ -74,7 +74,8 @@ func (c client) pages(request *computepb.ListInstancesRequest) string {
 			names = append(names, instance.GetName())
 		}
 		story = append(story, strings.Join(names, " "))
-		if request.PageToken = reply.GetNextPageToken(); request.PageToken == "" {
+		request.PageToken = reply.GetNextPageToken()
+		if request.PageToken == "" {
 			break
 		}
 	}

@@ -118,7 +118,8 @@ func (s Spec) identity() object {
 func render(root entry, path string, recursive bool) (body []byte, found bool) {
 	at := root
 	for name := range strings.FieldsFuncSeq(path, func(r rune) bool { return r == '/' }) {
-		if at, found = at.children()[name]; !found {
+		at, found = at.children()[name]
+		if !found {
 			return nil, false
 		}
 	}

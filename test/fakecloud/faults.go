@@ -72,7 +72,7 @@ type Hook func(ctx context.Context, call Call) error
 // Hooks let a test act at an exact point of a List or Get.
 type Hooks struct {
 	Before Hook // before the token is checked and the model is read
-	After  Hook // once the answer is settled, before it is sent
+	After  Hook // once the answer is decided, before it is sent
 }
 
 // SetHooks replaces the hooks.

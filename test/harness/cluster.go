@@ -94,10 +94,12 @@ func (c *Cluster) CAFile() string { return c.path(caCertFile) }
 func (c *Cluster) path(name string) string { return filepath.Join(c.scratch.path, name) }
 
 func (c *Cluster) writeFiles(context.Context) (err error) {
-	if c.ca, err = newAuthority(); err != nil {
+	c.ca, err = newAuthority()
+	if err != nil {
 		return err
 	}
-	if c.serving, err = c.ca.issueServer(); err != nil {
+	c.serving, err = c.ca.issueServer()
+	if err != nil {
 		return err
 	}
 	for name, content := range map[string][]byte{
@@ -120,10 +122,12 @@ func (c *Cluster) connectAdmin(context.Context) error {
 		return err
 	}
 	c.URL = "https://" + address
-	if c.Admin, err = c.User(adminUser, "system:masters"); err != nil {
+	c.Admin, err = c.User(adminUser, "system:masters")
+	if err != nil {
 		return err
 	}
-	if c.AdminKubeconfig, err = c.Kubeconfig(c.Admin); err != nil {
+	c.AdminKubeconfig, err = c.Kubeconfig(c.Admin)
+	if err != nil {
 		return err
 	}
 	c.Client, err = kubernetes.NewForConfig(c.Config(c.Admin))

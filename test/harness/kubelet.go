@@ -71,9 +71,9 @@ func InitializedOn(vm *fakecloud.VM) KubeletOptions {
 	}
 }
 
-// SettledOn is InitializedOn with the pruner's labels too, so that neither program
+// CompleteOn is InitializedOn with the pruner's labels too, so that neither program
 // has anything to write. Its kubelet writes its Lease once.
-func SettledOn(vm *fakecloud.VM) KubeletOptions {
+func CompleteOn(vm *fakecloud.VM) KubeletOptions {
 	options, spec := InitializedOn(vm), vm.Spec()
 	options.Silent = true
 	options.Labels[corev1.LabelInstanceTypeStable] = spec.Platform

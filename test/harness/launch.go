@@ -87,12 +87,14 @@ type setting struct {
 
 func (c *Cluster) startProgram(ctx context.Context, s setting, launch Launch) (_ *Program, err error) {
 	if launch.Binary == "" {
-		if launch.Binary, err = c.tool(ctx, s.name); err != nil {
+		launch.Binary, err = c.tool(ctx, s.name)
+		if err != nil {
 			return nil, err
 		}
 	}
 	if launch.Kubeconfig == "" {
-		if launch.Kubeconfig, err = c.Kubeconfig(s.identity); err != nil {
+		launch.Kubeconfig, err = c.Kubeconfig(s.identity)
+		if err != nil {
 			return nil, err
 		}
 	}

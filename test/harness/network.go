@@ -39,7 +39,8 @@ func (c *Cluster) StartNetwork(ctx context.Context, vm *fakecloud.VM) (*Network,
 		return nil, err
 	}
 	n := &Network{}
-	if n.listenAddress, err = c.FreeAddress(); err != nil {
+	n.listenAddress, err = c.FreeAddress()
+	if err != nil {
 		return nil, err
 	}
 	api, metadata, health := filepath.Join(dir, "api"), filepath.Join(dir, "metadata"), filepath.Join(dir, "health")

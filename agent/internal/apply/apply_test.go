@@ -37,7 +37,8 @@ func TestANewNodeCostsTwoWritesAndADryRunNone(t *testing.T) {
 	}
 	s.writer.DryRun = false
 	s.mustConverge(t)
-	if s.mustConverge(t); s.writes != 2 || plan.Uninitialized(s.node) {
+	s.mustConverge(t)
+	if s.writes != 2 || plan.Uninitialized(s.node) {
 		t.Errorf("%d writes left %v", s.writes, s.node)
 	}
 }
@@ -55,11 +56,13 @@ func TestRefusedLabelsAreLeftOutAndTriedAgainLater(t *testing.T) {
 		t.Fatalf("%d requests left %d labels, the taints %v and the warnings %v", requests, len(s.node.Labels), s.node.Spec.Taints, result.Warnings)
 	}
 	requests, s.admit = 0, newServer().admit
-	if s.mustConverge(t); requests != 0 {
+	s.mustConverge(t)
+	if requests != 0 {
 		t.Errorf("asked again at once")
 	}
 	s.in.Now = result.Revisit
-	if s.mustConverge(t); len(s.node.Labels) != 106 {
+	s.mustConverge(t)
+	if len(s.node.Labels) != 106 {
 		t.Errorf("%d labels once the policy allows all", len(s.node.Labels))
 	}
 }
@@ -121,7 +124,8 @@ func TestAFlappingAddressIsDampedAndEndsOnItsLastValue(t *testing.T) {
 		t.Errorf("%d writes in a minute, with the warnings %v", s.writes, result.Warnings)
 	}
 	s.in.Now = result.Revisit
-	if s.mustConverge(t); s.node.Status.Addresses[1].Address != s.in.VM.NICs[0].PublicIPs[0].String() {
+	s.mustConverge(t)
+	if s.node.Status.Addresses[1].Address != s.in.VM.NICs[0].PublicIPs[0].String() {
 		t.Errorf("ended on %v", s.node.Status.Addresses)
 	}
 }
@@ -162,11 +166,13 @@ func TestItDoesNotFight(t *testing.T) {
 	}
 
 	s.in.VM.NodeLabels = "a=b"
-	if s.mustConverge(t); s.node.Labels["a"] != "b" {
+	s.mustConverge(t)
+	if s.node.Labels["a"] != "b" {
 		t.Error("a fight over addresses holds up a label")
 	}
 	s.in.VM.NICs[0].IP = netip.MustParseAddr("10.0.0.2")
-	if result = s.mustConverge(t); len(s.node.Status.Addresses) == 0 || len(result.Warnings) != 0 {
+	result = s.mustConverge(t)
+	if len(s.node.Status.Addresses) == 0 || len(result.Warnings) != 0 {
 		t.Error("a new address is held for the old one's fight")
 	}
 }

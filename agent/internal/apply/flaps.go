@@ -70,7 +70,7 @@ func (d flapDamper) warnings(node *corev1.Node, now time.Time) []reason.Notice {
 	var warnings []reason.Notice
 	for _, target := range slices.Sorted(maps.Keys(d)) {
 		if now.Sub(d[target].postponedAt) < flapWarningLasts {
-			warnings = append(warnings, reason.Notice{Reason: reason.ValueFlapping, Node: node.Name, UID: node.UID, Message: fmt.Sprintf(
+			warnings = append(warnings, reason.Notice{Reason: reason.ValueFlapping, About: reason.Node(node.Name, node.UID), Message: fmt.Sprintf(
 				"The source of the Node's %s keeps changing, so the agent writes its latest value at most every %s. Find what changes the VM or the config file.",
 				target, flapInterval)})
 		}

@@ -87,7 +87,7 @@ func (t revertTracker) warnings(node *corev1.Node) []reason.Notice {
 	var warnings []reason.Notice
 	for _, target := range slices.Sorted(maps.Keys(t)) {
 		if t[target].reverts >= maxReverts {
-			warnings = append(warnings, reason.Notice{Reason: reason.WritesUndone, Node: node.Name, UID: node.UID, Message: fmt.Sprintf(
+			warnings = append(warnings, reason.Notice{Reason: reason.WritesUndone, About: reason.Node(node.Name, node.UID), Message: fmt.Sprintf(
 				"The agent's writes to the Node's %s keep being undone, so it now repeats them only rarely. %s", target, likelyCause(t[target].change, node))})
 		}
 	}

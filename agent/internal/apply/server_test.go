@@ -122,7 +122,8 @@ func (s *server) TryPatchNode(_ context.Context, on kube.Version, patch kube.Nod
 func patching(patch kube.NodePatch) func(*corev1.Node) {
 	merge := func(into map[string]string, from map[string]*string) {
 		for key, value := range from {
-			if delete(into, key); value != nil {
+			delete(into, key)
+			if value != nil {
 				into[key] = *value
 			}
 		}

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/yc-node/yc-node/internal/released"
 )
 
 const wholeConfig = `---
@@ -47,6 +49,15 @@ func TestParseConfig(t *testing.T) {
 	} {
 		if got, err := ParseConfig("f", text); err != nil || spellConfig(got) != want {
 			t.Errorf("%q gives %s, %v", text, spellConfig(got), err)
+		}
+	}
+}
+
+func TestEachReleasesConfigOpensWhole(t *testing.T) {
+	want := released.Samples(t, "agent.want")
+	for release, text := range released.Samples(t, "agent.yaml") {
+		if got, err := ParseConfig("f", text); err != nil || spellConfig(got) != want[release] {
+			t.Errorf("%s: got %s, %v", release, spellConfig(got), err)
 		}
 	}
 }

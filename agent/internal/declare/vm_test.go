@@ -13,7 +13,8 @@ import (
 func spell(entries []Entry) string {
 	spelled := make([]string, len(entries))
 	for i, e := range entries {
-		if spelled[i] = strings.TrimSuffix(e.Key+"="+e.Value+":"+string(e.Effect), ":"); e.Fault != "" {
+		spelled[i] = strings.TrimSuffix(e.Key+"="+e.Value+":"+string(e.Effect), ":")
+		if e.Fault != "" {
 			spelled[i] = "!" + e.Key
 		}
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/yc-node/yc-node/agent/internal/declare"
 	"github.com/yc-node/yc-node/agent/internal/plan"
+	"github.com/yc-node/yc-node/agent/internal/settings"
 	"github.com/yc-node/yc-node/internal/doctor"
 	"github.com/yc-node/yc-node/internal/kube"
 	"github.com/yc-node/yc-node/internal/reason"
@@ -20,24 +21,27 @@ import (
 )
 
 // Doctor checks everything that the agent needs.
-func (a Agent) Doctor(ctx context.Context) *doctor.Report {
+func Doctor(ctx context.Context, s settings.Settings) *doctor.Report {
 	report := &doctor.Report{}
-	in := plan.Input{Settings: a.Settings, Now: time.Now()}
+	in := plan.Input{Settings: s.Plan, Now: time.Now()}
 
 	var vmErr, configErr error
-	if in.VM, vmErr = a.Metadata.Instance(ctx); vmErr != nil {
+	in.VM, vmErr = s.Metadata.Instance(ctx)
+	if vmErr != nil {
 		report.Fail("metadata", vmErr.Error(),
 			"Run on a Yandex Cloud VM, in the host's network, with the metadata option gce_http_endpoint enabled.")
 	} else {
 		report.Pass("metadata", fmt.Sprintf("this is the VM %s in %s", in.VM.ID, in.VM.Zone))
 	}
-	if in.Config, configErr = declare.LoadConfig(a.ConfigPath); configErr != nil {
+	in.Config, configErr = declare.LoadConfig(s.ConfigPath)
+	if configErr != nil {
 		report.Fail("config", configErr.Error(), "Correct the file that --config names.")
 	} else {
-		report.Pass("config", cmp.Or(a.ConfigPath, "no file is given"))
+		report.Pass("config", cmp.Or(s.ConfigPath, "no file is given"))
 	}
 
-	if in.Node = a.checkNode(ctx, report); in.Node != nil {
+	in.Node = checkNode(ctx, s, report)
+	if in.Node != nil {
 		checkKubelet(report, in.Node)
 	} else {
 		report.Skip("the Node", "cloud-provider")
@@ -60,27 +64,27 @@ func (a Agent) Doctor(ctx context.Context) *doctor.Report {
 	return report
 }
 
-func (a Agent) checkNode(ctx context.Context, report *doctor.Report) *corev1.Node {
-	client := report.Cluster(ctx, a.Cluster, slices.Concat(
-		doctor.Rights(kube.Right{Resource: "nodes", Name: a.NodeName}, "get", "list", "watch", "patch"),
-		doctor.Rights(kube.Right{Resource: "nodes", Subresource: "status", Name: a.NodeName}, "patch"),
+func checkNode(ctx context.Context, s settings.Settings, report *doctor.Report) *corev1.Node {
+	client := report.Cluster(ctx, s.Cluster, slices.Concat(
+		doctor.Rights(kube.Right{Resource: "nodes", Name: s.NodeName}, "get", "list", "watch", "patch"),
+		doctor.Rights(kube.Right{Resource: "nodes", Subresource: "status", Name: s.NodeName}, "patch"),
 		doctor.Rights(kube.Right{Resource: "events", Namespace: metav1.NamespaceDefault}, "create"),
 	))
 	if client == nil {
 		report.Skip("the API server", "node")
 		return nil
 	}
-	node, err := client.Node(ctx, a.NodeName)
+	node, err := client.Node(ctx, s.NodeName)
 	switch {
 	case kube.IsGone(err):
-		report.Fail("node", "there is no Node "+a.NodeName,
+		report.Fail("node", "there is no Node "+s.NodeName,
 			"Start the kubelet, or restart it if its Node was deleted. If it registers under another name, pass that as --node-name.")
 	case err != nil:
 		report.Fail("node", err.Error(), "Give the agent the right to get Nodes.")
 	case plan.Uninitialized(node):
-		report.Warn("node", a.NodeName+" is not initialized yet", "Mend any failure below, and check that the agent is running.")
+		report.Warn("node", s.NodeName+" is not initialized yet", "Fix any failure below, and check that the agent is running.")
 	default:
-		report.Pass("node", a.NodeName+" is registered, and has no uninitialized taint")
+		report.Pass("node", s.NodeName+" is registered, and has no uninitialized taint")
 	}
 	return node
 }

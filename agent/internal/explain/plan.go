@@ -11,20 +11,11 @@ import (
 	"github.com/yc-node/yc-node/agent/internal/declare"
 	"github.com/yc-node/yc-node/agent/internal/host"
 	"github.com/yc-node/yc-node/agent/internal/plan"
+	"github.com/yc-node/yc-node/agent/internal/settings"
 	"github.com/yc-node/yc-node/internal/cli"
 	"github.com/yc-node/yc-node/internal/kube"
 	"github.com/yc-node/yc-node/internal/reason"
-	"github.com/yc-node/yc-node/pkg/metadata"
 )
-
-// Agent is the agent that is to be explained.
-type Agent struct {
-	NodeName   string
-	Cluster    kube.Target
-	Metadata   *metadata.Client
-	Settings   plan.Settings
-	ConfigPath string
-}
 
 // Plan is the result of the plan command.
 type Plan struct {
@@ -33,26 +24,29 @@ type Plan struct {
 	Warnings []reason.Notice `json:"warnings"`
 }
 
-// Plan returns what the daemon would change now.
-func (a Agent) Plan(ctx context.Context) (*Plan, error) {
-	in := plan.Input{Settings: a.Settings, Now: time.Now()}
-	client, err := kube.Connect(a.Cluster, nil)
+// MakePlan returns what the daemon would change now.
+func MakePlan(ctx context.Context, s settings.Settings) (*Plan, error) {
+	in := plan.Input{Settings: s.Plan, Now: time.Now()}
+	client, err := kube.Connect(s.Cluster, nil)
 	if err != nil {
 		return nil, err
 	}
-	if in.Config, err = declare.LoadConfig(a.ConfigPath); err != nil {
+	in.Config, err = declare.LoadConfig(s.ConfigPath)
+	if err != nil {
 		return nil, fmt.Errorf("--config: %w", err)
 	}
-	if in.VM, err = a.Metadata.Instance(ctx); err != nil {
+	in.VM, err = s.Metadata.Instance(ctx)
+	if err != nil {
 		return nil, fmt.Errorf("reading the VM's metadata: %w", err)
 	}
-	if in.Node, err = client.Node(ctx, a.NodeName); err != nil {
+	in.Node, err = client.Node(ctx, s.NodeName)
+	if err != nil {
 		return nil, fmt.Errorf("reading the Node: %w; `yc-node-agent doctor` gives the fix", err)
 	}
 	in.Host = readHost(ctx, in.Needs())
 	decided := plan.Decide(in)
 	// Empty lists, so that JSON has [] and not null.
-	return &Plan{a.NodeName, append([]plan.Change{}, decided.Changes...), append([]reason.Notice{}, decided.Warnings...)}, nil
+	return &Plan{s.NodeName, append([]plan.Change{}, decided.Changes...), append([]reason.Notice{}, decided.Warnings...)}, nil
 }
 
 func readHost(ctx context.Context, needs plan.Needs) plan.Host {

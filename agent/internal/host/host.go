@@ -15,7 +15,8 @@ func BootID(path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if text = textfile.Trim(text); text == "" || len(text) > 128 {
+	text = textfile.Trim(text)
+	if text == "" || len(text) > 128 {
 		return "", fmt.Errorf("%s holds no boot ID: want 1 to 128 characters", path)
 	}
 	return text, nil
@@ -37,16 +38,22 @@ func NewObserver(wake func()) *Observer {
 // Observe reads the parts of the host that are needed, and lets go of the rest.
 func (o *Observer) Observe(ctx context.Context, needs plan.Needs) plan.Host {
 	var host plan.Host
-	var err error
-	if !needs.Links {
+	var linksErr, unitsErr error
+	if needs.Links {
+		host.Links, linksErr = o.links.read()
+	} else {
 		o.links.stop()
-	} else if host.Links, err = o.links.read(); err != nil {
-		host.LinksFault = err.Error()
 	}
-	if len(needs.Units) == 0 {
+	if len(needs.Units) > 0 {
+		host.Units, unitsErr = o.units.read(ctx, needs.Units)
+	} else {
 		o.units.stop()
-	} else if host.Units, err = o.units.read(ctx, needs.Units); err != nil {
-		host.UnitsFault = err.Error()
+	}
+	if linksErr != nil {
+		host.LinksFault = linksErr.Error()
+	}
+	if unitsErr != nil {
+		host.UnitsFault = unitsErr.Error()
 	}
 	return host
 }

@@ -13,62 +13,46 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/yc-node/yc-node/agent/internal/apply"
 	"github.com/yc-node/yc-node/agent/internal/declare"
 	"github.com/yc-node/yc-node/agent/internal/host"
 	"github.com/yc-node/yc-node/agent/internal/plan"
-	"github.com/yc-node/yc-node/internal/backoff"
+	"github.com/yc-node/yc-node/agent/internal/settings"
 	"github.com/yc-node/yc-node/internal/daemon"
 	"github.com/yc-node/yc-node/internal/filewatch"
 	"github.com/yc-node/yc-node/internal/kube"
 	"github.com/yc-node/yc-node/internal/reason"
-	"github.com/yc-node/yc-node/pkg/metadata"
 )
 
 const (
-	// idleTurn is how often the loop turns with nothing to do, to show that it can.
-	idleTurn = 30 * time.Second
 	// turnTimeout bounds the writes of one turn.
 	turnTimeout = time.Minute
 	// quietFailures is how many passing write failures go without a Warning.
 	quietFailures = 3
 )
 
-// Options says what the loop works on.
-type Options struct {
-	NodeName string
-	Metadata *metadata.Client
-	Settings plan.Settings
-	// Config is what ConfigPath held at the start.
-	ConfigPath string
-	Config     declare.Config
-	DryRun     bool
-}
-
 type loop struct {
 	daemon.Daemon
-	Options
-	sources *sources
-	host    *host.Observer
-	writer  *apply.Writer
+	settings settings.Settings
+	sources  *sources
+	host     *host.Observer
+	writer   *apply.Writer
 
-	// retry is nil unless the last turn's write failed.
-	retry    wait.DelayFunc
+	// failures counts the writes that have failed in a row.
 	failures int
 	status   string
 
 	metadataUp, initialized prometheus.Gauge
 }
 
-// Run keeps the Node converged until ctx ends.
-func Run(ctx context.Context, d daemon.Daemon, options Options) error {
-	sources := &sources{woken: make(chan struct{}, 1), latest: snapshot{config: options.Config}}
+// Run keeps the Node converged until ctx ends. config is the config file as it was at the start.
+func Run(ctx context.Context, d daemon.Daemon, s settings.Settings, config declare.Config) {
+	sources := &sources{woken: make(chan struct{}, 1), latest: snapshot{config: config}}
 	l := &loop{
-		Daemon: d, Options: options, sources: sources,
+		Daemon: d, settings: s, sources: sources,
 		host:   host.NewObserver(sources.wake),
-		writer: &apply.Writer{API: d.Client, DryRun: options.DryRun},
+		writer: &apply.Writer{API: d.Client, DryRun: s.DryRun},
 		metadataUp: promauto.With(d.Metrics).NewGauge(prometheus.GaugeOpts{
 			Name: "metadata_up", Help: "1 if the last metadata reply was whole and valid.",
 		}),
@@ -80,56 +64,46 @@ func Run(ctx context.Context, d daemon.Daemon, options Options) error {
 
 	var watchers sync.WaitGroup
 	defer watchers.Wait()
-	watchers.Go(func() { options.Metadata.Follow(ctx, sources.setVM) })
-	watchers.Go(func() { kube.WatchNodes(ctx, d.Client, d.Log, options.NodeName, sources) })
-	if options.ConfigPath != "" {
+	watchers.Go(func() { s.Metadata.Follow(ctx, sources.setVM) })
+	watchers.Go(func() { kube.WatchNodes(ctx, d.Client, d.Log, s.NodeName, sources) })
+	if s.ConfigPath != "" {
 		watchers.Go(func() { l.followConfig(ctx) })
 	}
 
-	timer := time.NewTimer(idleTurn)
-	for {
-		d.Health.Beat()
-		woken := sources.woken
-		if l.retry != nil {
-			woken = nil // No news shortens the wait after a failed write.
-		}
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-woken:
-		case <-timer.C:
-		}
-		timer.Reset(l.turn(ctx))
-	}
+	d.Health.Beat()
+	pace(ctx, sources.woken, func() outcome {
+		defer d.Health.Beat()
+		return l.turn(ctx)
+	})
 }
 
 func (l *loop) followConfig(ctx context.Context) {
-	filewatch.Follow(ctx, l.Log, []string{l.ConfigPath}, func() {
-		config, err := declare.ReloadConfig(l.ConfigPath, l.sources.snapshot().config)
+	filewatch.Follow(ctx, l.Log, []string{l.settings.ConfigPath}, func() {
+		config, err := declare.ReloadConfig(l.settings.ConfigPath, l.sources.snapshot().config)
 		changed := l.sources.setConfig(config, err)
 		if changed {
-			l.Log.Info("reloaded the config file", "path", l.ConfigPath)
+			l.Log.Info("reloaded the config file", "path", l.settings.ConfigPath)
 		}
 	})
 }
 
-// turn converges the Node once, and returns how long to wait unless woken.
-func (l *loop) turn(ctx context.Context) time.Duration {
+// turn converges the Node once, and reports.
+func (l *loop) turn(ctx context.Context) outcome {
 	seen := l.sources.snapshot()
 	if !seen.vmAsked {
-		return idleTurn
+		return outcome{}
 	}
 	var warnings []reason.Notice
-	pause := idleTurn
-	if seen.vmFault != nil || seen.node == nil {
-		l.failures, l.retry = 0, nil
-	}
-	// Rule 7: while metadata is in doubt nothing is written, not even a repair.
+	var result outcome
+	// Rule 7: while metadata cannot be read nothing is written, not even a repair.
 	if seen.vmFault != nil {
 		warnings = append(warnings, l.notice(seen.node, reason.MetadataUnavailable,
 			fmt.Sprintf("Cannot use the VM's metadata: %v. The Node is left unchanged, and the agent keeps trying.", seen.vmFault)))
 	} else if seen.node != nil {
-		seen.node, warnings, pause = l.converge(ctx, seen)
+		seen.node, warnings, result = l.converge(ctx, seen)
+	}
+	if result.writeErr == nil {
+		l.failures = 0
 	}
 	if seen.configFault != nil {
 		warnings = append(warnings, l.notice(seen.node, reason.ConfigInvalid,
@@ -142,40 +116,39 @@ func (l *loop) turn(ctx context.Context) time.Duration {
 		l.Reporter.Standing("loop", warnings)
 		l.showState(seen)
 	}
-	return pause
+	return result
 }
 
-func (l *loop) converge(ctx context.Context, seen snapshot) (*corev1.Node, []reason.Notice, time.Duration) {
+func (l *loop) converge(ctx context.Context, seen snapshot) (*corev1.Node, []reason.Notice, outcome) {
 	ctx, cancel := context.WithTimeout(ctx, turnTimeout)
 	defer cancel()
 	result, err := l.writer.Converge(ctx, seen.node, func(node *corev1.Node) plan.Input {
-		in := plan.Input{Node: node, VM: seen.vm, Config: seen.config, Settings: l.Settings, Now: time.Now()}
+		in := plan.Input{Node: node, VM: seen.vm, Config: seen.config, Settings: l.settings.Plan, Now: time.Now()}
 		in.Host = l.host.Observe(ctx, in.Needs())
 		return in
 	})
 	if result.Node != seen.node {
-		l.sources.Put(l.sources.Keep(result.Node))
+		l.sources.Put(l.sources.Trim(result.Node))
 	}
 	for _, n := range describe(result.Done) {
 		l.Reporter.Changed(l.notice(result.Node, n.Reason, n.Message))
 	}
 	if err != nil && !errors.Is(ctx.Err(), context.Canceled) {
-		return result.Node, append(result.Warnings, l.failed(result.Node, err)...), l.retryAfter(err)
+		return result.Node, append(result.Warnings, l.failed(result.Node, err)...), outcome{writeErr: err}
 	}
-	l.failures, l.retry = 0, nil
-	if result.Revisit.IsZero() {
-		return result.Node, result.Warnings, idleTurn
-	}
-	return result.Node, result.Warnings, min(time.Until(result.Revisit), idleTurn)
+	return result.Node, result.Warnings, outcome{revisit: result.Revisit}
 }
 
 // failed logs a write failure that may pass, and makes a Warning of one that lasts.
 func (l *loop) failed(node *corev1.Node, err error) []reason.Notice {
-	fix := "Check the API server and the way to it."
-	if kube.IsRefusal(err) || apierrors.IsUnauthorized(err) {
+	fix := "Check the API server, and that this machine can reach it."
+	willLast := kube.IsRefusal(err) || apierrors.IsUnauthorized(err)
+	if willLast {
 		fix = "Check that the agent's credential is valid and is this node's own: `yc-node-agent doctor` shows its rights."
-	} else if l.failures++; l.failures <= quietFailures {
-		l.Log.Info("a write failed, and will be tried again", "node", l.NodeName, "error", err)
+	}
+	l.failures++
+	if !willLast && l.failures <= quietFailures {
+		l.Log.Info("a write failed, and will be tried again", "node", l.settings.NodeName, "error", err)
 		return nil
 	}
 	warning := l.notice(node, reason.WriteFailed, fmt.Sprintf("The agent cannot update its Node, and keeps trying. %s The error: %v", fix, err))
@@ -183,18 +156,10 @@ func (l *loop) failed(node *corev1.Node, err error) []reason.Notice {
 	return []reason.Notice{warning}
 }
 
-func (l *loop) retryAfter(err error) time.Duration {
-	if l.retry == nil {
-		l.retry = backoff.Forever().DelayFunc()
-	}
-	seconds, _ := apierrors.SuggestsClientDelay(err)
-	return min(max(l.retry(), time.Duration(seconds)*time.Second), idleTurn)
-}
-
 func (l *loop) notice(node *corev1.Node, why reason.Reason, message string) reason.Notice {
-	n := reason.Notice{Reason: why, Message: message, Node: l.NodeName}
+	n := reason.Notice{Reason: why, Message: message, About: reason.Node(l.settings.NodeName, "")}
 	if node != nil {
-		n.UID = node.UID
+		n.About.UID = node.UID
 	}
 	return n
 }
@@ -206,11 +171,11 @@ func (l *loop) showState(seen snapshot) {
 	case !seen.synced:
 		status = "waiting for the API server"
 	case seen.node == nil:
-		status = fmt.Sprintf("waiting for the kubelet to register the Node %s; if it has another name, set --node-name", l.NodeName)
+		status = fmt.Sprintf("waiting for the kubelet to register the Node %s; if it has another name, set --node-name", l.settings.NodeName)
 	case plan.Uninitialized(seen.node) || seen.node.Spec.ProviderID == "":
-		status = fmt.Sprintf("the Node %s is not initialized; see its Events", l.NodeName)
+		status = fmt.Sprintf("the Node %s is not initialized; see its Events", l.settings.NodeName)
 	default:
-		status, initialized = fmt.Sprintf("the Node %s is initialized", l.NodeName), 1
+		status, initialized = fmt.Sprintf("the Node %s is initialized", l.settings.NodeName), 1
 	}
 	if seen.vmFault != nil {
 		status, metadataUp = "waiting for metadata: "+seen.vmFault.Error(), 0
@@ -219,7 +184,7 @@ func (l *loop) showState(seen snapshot) {
 	l.initialized.Set(initialized)
 	l.Health.Set(seen.synced && seen.vmFault == nil, status)
 	if status != l.status && seen.vmFault == nil {
-		l.Log.Info(status, "node", l.NodeName)
+		l.Log.Info(status, "node", l.settings.NodeName)
 	}
 	l.status = status
 }

@@ -60,7 +60,8 @@ func (s *sources) setVM(vm metadata.Instance, fault error) {
 func (s *sources) setConfig(config declare.Config, fault error) (changed bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.latest.configFault = fault; fault == nil {
+	s.latest.configFault = fault
+	if fault == nil {
 		changed = !reflect.DeepEqual(config, s.latest.config)
 		s.latest.config = config
 	}
@@ -68,8 +69,8 @@ func (s *sources) setConfig(config declare.Config, fault error) (changed bool) {
 	return changed
 }
 
-// Keep drops the bulk of a Node, which no decision reads.
-func (*sources) Keep(node *corev1.Node) *corev1.Node {
+// Trim drops the bulk of a Node, which no decision reads.
+func (*sources) Trim(node *corev1.Node) *corev1.Node {
 	node.ManagedFields, node.Status.Images = nil, nil
 	return node
 }

@@ -44,7 +44,8 @@ func TestAddresses(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			in := newNode()
-			if in.VM.NICs = two; test.nics != nil {
+			in.VM.NICs = two
+			if test.nics != nil {
 				in.VM.NICs = test.nics
 			}
 			in.Settings.InternalSubnets, _ = ParseSubnets(strings.Fields(test.internal))

@@ -36,7 +36,7 @@ func (d *draft) warn(why reason.Reason, format string, args ...any) {
 		}
 	}
 	if same < maxPerReason {
-		d.Warnings = append(d.Warnings, reason.Notice{Reason: why, Node: d.Want.Name, UID: d.Want.UID, Message: fmt.Sprintf(format, args...)})
+		d.Warnings = append(d.Warnings, reason.Notice{Reason: why, About: reason.Node(d.Want.Name, d.Want.UID), Message: fmt.Sprintf(format, args...)})
 	}
 }
 

@@ -41,7 +41,8 @@ func (in *Input) converge() { in.Node = Decide(*in).Want }
 
 func (in *Input) configure(text string) {
 	var err error
-	if in.Config, err = declare.ParseConfig("config", text); err != nil {
+	in.Config, err = declare.ParseConfig("config", text)
+	if err != nil {
 		panic(err)
 	}
 }

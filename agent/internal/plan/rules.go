@@ -15,8 +15,8 @@ import (
 const fromMetadata = "metadata"
 
 // Decide returns what must change for a Node to match its VM. The rules' numbers
-// are those of docs/how-it-works.md. Rule 7, that doubt writes nothing, is kept
-// by the caller: without a whole metadata reply there is no Input.
+// are those of docs/how-it-works.md. The caller keeps rule 7: without a whole
+// metadata reply there is no Input, and so no write.
 func Decide(in Input) Plan {
 	d := &draft{in: in, Plan: Plan{Want: in.Node.DeepCopy()}}
 

@@ -26,7 +26,8 @@ func TestANewNodeGetsAddressesFirstAndLosesItsTaintLast(t *testing.T) {
 		t.Fatalf("got %v\nwant %q", decided.Changes, want)
 	}
 	for _, change := range decided.Changes[:len(want)-1] {
-		if in.Postponed = map[ChangeID]bool{change.ChangeID: true}; !Uninitialized(Decide(*in).Want) {
+		in.Postponed = map[ChangeID]bool{change.ChangeID: true}
+		if !Uninitialized(Decide(*in).Want) {
 			t.Errorf("the taint leaves without %q", change)
 		}
 	}

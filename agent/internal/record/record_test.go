@@ -4,6 +4,8 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+
+	"github.com/yc-node/yc-node/internal/released"
 )
 
 // version1 is as released. Every later release must read it whole.
@@ -24,6 +26,14 @@ func TestVersion1(t *testing.T) {
 	}
 	if got := (Record{}).String(); got != "" {
 		t.Errorf("an empty record is %q", got)
+	}
+}
+
+func TestEachReleasesRecordOpensWhole(t *testing.T) {
+	for release, text := range released.Samples(t, "managed.json") {
+		if got, err := Parse(text); err != nil || got.String() != text {
+			t.Errorf("%s: got %s, %v", release, got, err)
+		}
 	}
 }
 

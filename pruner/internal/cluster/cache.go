@@ -27,7 +27,7 @@ type cache struct {
 	synced chan struct{}
 }
 
-func (*cache) Keep(node *corev1.Node) entry { return entry{verdict.NodeOf(node)} }
+func (*cache) Trim(node *corev1.Node) entry { return entry{verdict.NodeOf(node)} }
 
 func (c *cache) Replace(entries []entry) {
 	nodes := make([]*verdict.Node, len(entries))
@@ -56,9 +56,9 @@ func (c *cache) update(node *corev1.Node) { c.put(verdict.NodeOf(node), false) }
 func (c *cache) put(node *verdict.Node, add bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if i, held := c.find(node.Name); held && !kube.Older(node.ResourceVersion, c.nodes[i].ResourceVersion) {
+	if i, cached := c.find(node.Name); cached && !kube.Older(node.ResourceVersion, c.nodes[i].ResourceVersion) {
 		c.nodes[i] = node
-	} else if !held && add {
+	} else if !cached && add {
 		c.nodes = slices.Insert(c.nodes, i, node)
 	}
 }
@@ -66,7 +66,7 @@ func (c *cache) put(node *verdict.Node, add bool) {
 func (c *cache) Remove(e entry) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if i, held := c.find(e.Name); held && c.nodes[i].UID == e.UID {
+	if i, cached := c.find(e.Name); cached && c.nodes[i].UID == e.UID {
 		c.nodes = slices.Delete(c.nodes, i, i+1)
 	}
 }
@@ -74,7 +74,7 @@ func (c *cache) Remove(e entry) {
 func (c *cache) get(name string) *verdict.Node {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if i, held := c.find(name); held {
+	if i, cached := c.find(name); cached {
 		return c.nodes[i]
 	}
 	return nil

@@ -25,16 +25,16 @@ func TestTheCacheNeverGoesBackInTime(t *testing.T) {
 		}
 	}
 	c.Replace(nil)
-	c.Replace([]entry{c.Keep(node("c", "c", "1")), c.Keep(node("a", "a", "2"))})
-	c.Put(c.Keep(node("b", "b", "3")))
+	c.Replace([]entry{c.Trim(node("c", "c", "1")), c.Trim(node("a", "a", "2"))})
+	c.Put(c.Trim(node("b", "b", "3")))
 	expect("a list and a new Node", "a2 b3 c1")
 	c.update(node("a", "a", "10"))
-	c.Put(c.Keep(node("a", "a", "9")))
+	c.Put(c.Trim(node("a", "a", "9")))
 	expect("a write's reply, and then an older event", "a10 b3 c1")
-	c.Remove(c.Keep(node("b", "b", "12")))
+	c.Remove(c.Trim(node("b", "b", "12")))
 	c.update(node("b", "b", "11"))
 	expect("a deletion, and then an older reply", "a10 c1")
 	c.update(node("c", "new", "14"))
-	c.Remove(c.Keep(node("c", "c", "13")))
+	c.Remove(c.Trim(node("c", "c", "13")))
 	expect("the deletion of an earlier Node of that name", "a10 c14")
 }

@@ -35,7 +35,7 @@ func (c *Cluster) Synced() <-chan struct{} { return c.cache.synced }
 
 // Load lists the Nodes once.
 func (c *Cluster) Load(ctx context.Context) error {
-	entries, err := kube.ListNodes(ctx, c.client, c.cache.Keep)
+	entries, err := kube.ListNodes(ctx, c.client, c.cache.Trim)
 	if err != nil {
 		return fmt.Errorf("listing Nodes: %w", err)
 	}
@@ -51,15 +51,15 @@ func (c *Cluster) Node(name string) *verdict.Node { return c.cache.get(name) }
 
 // Refresh reads a Node into the cache.
 func (c *Cluster) Refresh(ctx context.Context, name string) error {
-	held := c.cache.get(name)
+	cached := c.cache.get(name)
 	node, err := c.client.Node(ctx, name)
 	switch {
 	case err == nil:
 		c.cache.update(node)
 	case !kube.IsGone(err):
 		return err
-	case held != nil:
-		c.cache.Remove(entry{held})
+	case cached != nil:
+		c.cache.Remove(entry{cached})
 	}
 	return nil
 }

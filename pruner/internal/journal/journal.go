@@ -45,7 +45,7 @@ func (d Deletion) Notice() reason.Notice {
 	if d.VM != "" {
 		why = "the VM " + d.VM + " is gone"
 	}
-	return reason.Notice{Reason: reason.NodeDeleted, Node: d.Node, UID: d.UID, Message: fmt.Sprintf(
+	return reason.Notice{Reason: reason.NodeDeleted, About: reason.Node(d.Node, d.UID), Message: fmt.Sprintf(
 		"The Node is gone. The pruner set out to delete it at %s, since %s and its kubelet was silent, but did not see the API server's reply.",
 		d.At.UTC().Format(time.RFC3339), why)}
 }

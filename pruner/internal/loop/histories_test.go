@@ -198,7 +198,8 @@ func (h history) fault() {
 	case 12:
 		// A kubelet that was cut off comes back, and renews its Lease before it posts a status.
 		f.inLookup = pick(h, func(*node) { h.paused = true }, func(n *node) {
-			if n.alive = !n.noLease; n.alive {
+			n.alive = !n.noLease
+			if n.alive {
 				n.renew(h.now)
 			}
 		})
@@ -221,7 +222,9 @@ func (h history) finish() {
 	}
 	h.run(h.rules.Interval + time.Second)
 	for _, n := range h.deleted {
-		onRecord := slices.ContainsFunc(h.told, func(told reason.Notice) bool { return told.Reason == reason.NodeDeleted && told.UID == n.object.UID })
+		onRecord := slices.ContainsFunc(h.told, func(told reason.Notice) bool {
+			return told.Reason == reason.NodeDeleted && told.About.UID == n.object.UID
+		})
 		h.require(onRecord, n, "its deletion is not on record")
 	}
 	for _, n := range h.nodes {

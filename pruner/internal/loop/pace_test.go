@@ -28,10 +28,12 @@ func TestANodeGoesWhenItComesDue(t *testing.T) {
 	w.deleteVM(gone.vm)
 
 	// The next listing is at 10 s, so it is due at 43 s, between two listings.
-	if w.run(41900 * time.Millisecond); len(w.nodes) != 3 {
+	w.run(41900 * time.Millisecond)
+	if len(w.nodes) != 3 {
 		t.Fatal("deleted before the grace period was over")
 	}
-	if w.run(200 * time.Millisecond); len(w.nodes) != 2 {
+	w.run(200 * time.Millisecond)
+	if len(w.nodes) != 2 {
 		t.Fatal("not deleted when the grace period was over")
 	}
 }
@@ -42,10 +44,12 @@ func TestAKubeletThatPostsOnlyItsStatusKeepsItsNode(t *testing.T) {
 	w.deleteVM(adopted.vm)
 	w.run(29 * time.Second)
 	w.postStatus(adopted)
-	if w.run(30 * time.Second); len(w.nodes) != 3 {
+	w.run(30 * time.Second)
+	if len(w.nodes) != 3 {
 		t.Fatal("deleted within the grace period of a status")
 	}
-	if w.run(2 * time.Second); len(w.nodes) != 2 {
+	w.run(2 * time.Second)
+	if len(w.nodes) != 2 {
 		t.Fatal("not deleted once the kubelet was silent again")
 	}
 }
@@ -58,7 +62,8 @@ func TestADeletionThatWasPutOffGetsANewLookup(t *testing.T) {
 	w.faults = faults{listings: map[string]listingFault{"a": {hide: 1}}, lookupsDeny: true, inLookup: func(*node) { w.paused = true }}
 	w.run(31 * time.Second)
 	w.faults.lookupsDeny, w.paused = false, false
-	if w.run(time.Minute); len(w.nodes) != 3 {
+	w.run(time.Minute)
+	if len(w.nodes) != 3 {
 		t.Fatal("deleted on the word of the lookup before the pause")
 	}
 }
@@ -72,7 +77,8 @@ func TestAMassDeletionGoesAtTheBudgetsPace(t *testing.T) {
 	if len(w.nodes) != 180 || w.warnings(reason.BudgetExhausted) != 80 {
 		t.Fatalf("%d Nodes and %d warnings after the first minute's budget, want 180 and 80", len(w.nodes), w.warnings(reason.BudgetExhausted))
 	}
-	if w.run(7 * time.Minute); len(w.nodes) != 100 {
+	w.run(7 * time.Minute)
+	if len(w.nodes) != 100 {
 		t.Fatalf("%d Nodes in the end, want 100", len(w.nodes))
 	}
 }
@@ -94,7 +100,8 @@ func TestCloudCallsDoNotGrowWithTroubledNodes(t *testing.T) {
 			}
 			w.run(2 * time.Minute)
 			w.calls = 0
-			if w.run(time.Minute); w.calls > test.perMinute || len(w.nodes) != 200 {
+			w.run(time.Minute)
+			if w.calls > test.perMinute || len(w.nodes) != 200 {
 				t.Errorf("%d calls a minute and %d Nodes, want at most %d and 200", w.calls, len(w.nodes), test.perMinute)
 			}
 		})
@@ -109,7 +116,8 @@ func TestABacklogOfFruitlessLookupsDoesNotHoldUpANewDeletion(t *testing.T) {
 	}
 	w.run(time.Minute)
 	w.deleteVM(nodes[199].vm)
-	if w.run(41 * time.Second); len(w.nodes) != 199 {
+	w.run(41 * time.Second)
+	if len(w.nodes) != 199 {
 		t.Errorf("%d Nodes, want 199", len(w.nodes))
 	}
 }
@@ -139,7 +147,8 @@ func TestNoDeadNodeStarvesBehindOtherSuspects(t *testing.T) {
 			w.faults.apiLatency = 250 * time.Millisecond
 			w.run(41 * time.Second)
 			w.deleteVM(nodes[299].vm)
-			if w.run(47 * time.Second); len(w.nodes) != 299 {
+			w.run(47 * time.Second)
+			if len(w.nodes) != 299 {
 				t.Errorf("%d Nodes, want 299", len(w.nodes))
 			}
 		})
@@ -155,10 +164,12 @@ func TestTheBudgetOutlastsALeader(t *testing.T) {
 	}
 	w.run(31 * time.Second)
 	w.elect()
-	if w.run(58 * time.Second); len(w.nodes) != 35 {
+	w.run(58 * time.Second)
+	if len(w.nodes) != 35 {
 		t.Fatalf("%d Nodes within a minute of the first deletion, want 35", len(w.nodes))
 	}
-	if w.run(2 * time.Second); len(w.nodes) != 30 {
+	w.run(2 * time.Second)
+	if len(w.nodes) != 30 {
 		t.Fatalf("%d Nodes after that minute, want 30", len(w.nodes))
 	}
 }
@@ -173,10 +184,12 @@ func TestAFailedListingDoesNotRestartTheSilenceOfANodeWithoutID(t *testing.T) {
 	w.faults.listings = map[string]listingFault{"a": {fail: true}}
 	w.run(time.Minute)
 	w.faults.listings = nil
-	if w.run(9*time.Minute - time.Second); len(w.nodes) != 4 || w.warnings(reason.NodeUninitialized) != 1 {
+	w.run(9*time.Minute - time.Second)
+	if len(w.nodes) != 4 || w.warnings(reason.NodeUninitialized) != 1 {
 		t.Fatalf("%d Nodes and the warnings %v before the hour is over", len(w.nodes), w.state.Warnings)
 	}
-	if w.run(2 * time.Second); len(w.nodes) != 3 {
+	w.run(2 * time.Second)
+	if len(w.nodes) != 3 {
 		t.Fatal("not deleted after the hour")
 	}
 }
@@ -196,7 +209,8 @@ func TestAFailedListingWarnsOnFewNodes(t *testing.T) {
 		w := newWorld(t, defaultRules(), "a")
 		w.workers(nodes)
 		w.faults.listings = map[string]listingFault{"a": {hide: nodes, fail: true}}
-		if w.run(time.Second); w.warnings(reason.ListingFailed) != want {
+		w.run(time.Second)
+		if w.warnings(reason.ListingFailed) != want {
 			t.Errorf("with %d Nodes: %d warnings, want %d", nodes, w.warnings(reason.ListingFailed), want)
 		}
 	}

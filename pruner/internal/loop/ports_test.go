@@ -53,7 +53,8 @@ func (w *world) listed(folder string) ([]inventory.VM, error) {
 			vms = append(vms, *vm)
 		}
 	}
-	if vms = vms[min(fault.hide, len(vms)):]; fault.fail {
+	vms = vms[min(fault.hide, len(vms)):]
+	if fault.fail {
 		return vms, errDown
 	}
 	return vms, nil

@@ -28,7 +28,7 @@ func Preview(ctx context.Context, config Config) ([]Outcome, *listing.Listings) 
 	config.Parallel = 1
 	config.Changed = func(n reason.Notice) {
 		if n.Reason != reason.VMMissing {
-			changes[n.Node] = append(changes[n.Node], n)
+			changes[n.About.Name] = append(changes[n.About.Name], n)
 		}
 	}
 	p := New(config)

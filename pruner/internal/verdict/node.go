@@ -121,7 +121,7 @@ func JudgeListings(rules Rules, folders []listing.Folder, nodes []*Node) *listin
 
 // Notice returns a notice about the Node.
 func (n *Node) Notice(why reason.Reason, message string) reason.Notice {
-	return reason.Notice{Reason: why, Message: message, Node: n.Name, UID: n.UID}
+	return reason.Notice{Reason: why, Message: message, About: reason.Node(n.Name, n.UID)}
 }
 
 func (n *Node) hasTaint(key string) bool {

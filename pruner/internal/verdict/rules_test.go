@@ -62,7 +62,8 @@ func (s *story) verdict() Verdict {
 	if s.stopAt != LookUp {
 		e = e.AfterLookup(s.Rules, s.Listings, s.found, s.lookupErr, s.Now)
 	}
-	if s.Now = s.Now.Add(s.lookupAge); s.stopAt == "" {
+	s.Now = s.Now.Add(s.lookupAge)
+	if s.stopAt == "" {
 		e = e.AfterLease(s.Node, s.leases[2], nil, s.Now)
 	}
 	s.Evidence = e

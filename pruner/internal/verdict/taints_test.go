@@ -101,7 +101,8 @@ func TestLabels(t *testing.T) {
 			keys.LabelPreemptible: "true", keys.LabelInstanceType: "standard-v3", keys.LabelInstanceTypeBeta: "standard-v3",
 		}},
 	} {
-		if node.Labels, _ = Labels(NodeOf(node), untrustedListings(test.vm)); !maps.Equal(node.Labels, test.want) {
+		node.Labels, _ = Labels(NodeOf(node), untrustedListings(test.vm))
+		if !maps.Equal(node.Labels, test.want) {
 			t.Errorf("%+v: got %v", test.vm, node.Labels)
 		}
 		if again, _ := Labels(NodeOf(node), untrustedListings(test.vm)); again != nil {

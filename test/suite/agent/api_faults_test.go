@@ -116,7 +116,8 @@ var _ = Describe("An API server in trouble", func() {
 				return nil
 			}
 			// The status goes through, and the rest at the third try.
-			if tries = append(tries, time.Now()); len(tries) == 2 || len(tries) == 3 {
+			tries = append(tries, time.Now())
+			if len(tries) == 2 || len(tries) == 3 {
 				return apierrors.NewTooManyRequests("slow down", 1)
 			}
 			return nil

@@ -28,7 +28,7 @@ var _ = Describe("An API server at fault", func() {
 
 	It("may restart and forget its history while Nodes change behind the watch", func(ctx context.Context) {
 		spared := s.AddNode("spared", fleet.NotReady)
-		pruner := admit()
+		pruner := startWatched()
 		nodeLists := func() int {
 			return len(pruner.proxy.Requests(func(r harness.ProxyRequest) bool { return r.Path == "/api/v1/nodes" && !r.IsWatch() }))
 		}
@@ -59,7 +59,7 @@ var _ = Describe("An API server at fault", func() {
 	})
 
 	It("may answer everything with 429 for a while", func() {
-		pruner := admit()
+		pruner := startWatched()
 		var refused atomic.Int64
 		pruner.before(func(harness.ProxyRequest) bool { return true }, func(ctx context.Context) error {
 			refused.Add(1)
@@ -79,7 +79,7 @@ var _ = Describe("An API server at fault", func() {
 	})
 
 	It("may answer a deletion with 429, which spends no budget and is tried again on new evidence", func() {
-		pruner := admit("--max-deletions=1")
+		pruner := startWatched("--max-deletions=1")
 		pruner.before(isDeletion, atMost(2, throttled))
 		gone.Delete()
 
@@ -91,7 +91,7 @@ var _ = Describe("An API server at fault", func() {
 	})
 
 	It("may refuse writes, which is said once and tried ever more seldom", func() {
-		pruner := admit()
+		pruner := startWatched()
 		pruner.before(harness.ProxyRequest.IsNodeWrite, func(context.Context) error {
 			return apierrors.NewForbidden(corev1.Resource("nodes"), "", errors.New("a webhook says no"))
 		})
@@ -110,7 +110,7 @@ var _ = Describe("An API server at fault", func() {
 	})
 
 	It("may let another controller write first, again and again, and neither's taints are lost", func() {
-		pruner := admit()
+		pruner := startWatched()
 		var theirs atomic.Int64
 		taintFirst := func(name string) func(context.Context) error {
 			return atMost(3, func(ctx context.Context) error {
@@ -134,7 +134,7 @@ var _ = Describe("An API server at fault", func() {
 	})
 
 	It("may lose the reply to a deletion, which still counts against the budget", func() {
-		pruner := admit("--max-deletions=1")
+		pruner := startWatched("--max-deletions=1")
 		pruner.proxy.SetHooks(harness.ProxyHooks{After: func(_ context.Context, request harness.ProxyRequest) error {
 			if isDeletion(request) {
 				return errors.New("cut")
@@ -151,7 +151,7 @@ var _ = Describe("An API server at fault", func() {
 	})
 
 	It("may hang on a label write, which delays no deletion", func() {
-		pruner := admit()
+		pruner := startWatched()
 		var hanging, hangingAtDeletion atomic.Int64
 		released := make(chan struct{})
 		pruner.proxy.SetHooks(harness.ProxyHooks{Before: func(ctx context.Context, request harness.ProxyRequest) error {

@@ -13,7 +13,7 @@ import (
 
 var _ = Describe("A cloud at fault", func() {
 	var (
-		pruner *patient
+		pruner *watchedPruner
 		gone   fleet.Machine
 	)
 
@@ -22,7 +22,7 @@ var _ = Describe("A cloud at fault", func() {
 		// No Lease or readiness speaks for this one: only the cloud can keep it.
 		s.AddNode("unwell", fleet.NotReady)
 		gone = s.AddNode("gone", fleet.NotReady)
-		pruner = admit()
+		pruner = startWatched()
 	})
 
 	DescribeTable("costs no Node, is named once, and is outlived",

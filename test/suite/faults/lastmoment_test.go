@@ -16,7 +16,7 @@ import (
 
 var _ = Describe("A Node about to be deleted", func() {
 	var (
-		pruner *patient
+		pruner *watchedPruner
 		old    fleet.Machine
 		// back is set once a kubelet runs, which from then on keeps renewing its Lease.
 		back atomic.Bool
@@ -26,7 +26,7 @@ var _ = Describe("A Node about to be deleted", func() {
 		s.AddNodes("witness", 2)
 		old = s.AddNode("worker", fleet.NotReady)
 		back.Store(false)
-		pruner = admit()
+		pruner = startWatched()
 	})
 
 	// These are the two last moments. Each makes something happen once, and then lets the VM go.

@@ -17,7 +17,7 @@ var _ = Describe("A leader that is frozen past its Lease", func() {
 	It("writes nothing when it thaws under a successor, and can lead again", func() {
 		s.AddNode("witness")
 		due, stopped := s.AddNode("due", fleet.NotReady), s.AddNode("stopped", fleet.NotReady)
-		frozen := admit()
+		frozen := startWatched()
 		// The successor deletes nothing, so that the Node is still there for a stale verdict.
 		successor := s.Run("--max-deletions=0")
 		Eventually(successor.Ready).Should(Succeed())

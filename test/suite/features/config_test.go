@@ -120,8 +120,8 @@ taints:
 			Expect(agent.Ready()).To(Succeed())
 
 			Expect(os.MkdirAll(filepath.Dir(path), 0o700)).To(Succeed())
-			save(path, teamConfig("mended"))
-			Eventually(node, promptly).Should(HaveLabel("team", "mended"))
+			save(path, teamConfig("fixed"))
+			Eventually(node, promptly).Should(HaveLabel("team", "fixed"))
 			Eventually(suite.AgentWarnings(agent, "ConfigInvalid")).Should(BeZero())
 		},
 		Entry("saved with an error", func(path string) { save(path, "labels: {team: other}\ntanits: []\n") }, "line 2: tanits"),

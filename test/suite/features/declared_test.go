@@ -135,7 +135,7 @@ var _ = Describe("The VM's metadata keys", func() {
 		))
 	})
 
-	DescribeTable("keep a new Node uninitialized until a taint that cannot be applied is mended",
+	DescribeTable("keep a new Node uninitialized until a taint that cannot be applied is fixed",
 		func(taints, named string) {
 			vm.SetAttribute(taintsKey, taints)
 			register()

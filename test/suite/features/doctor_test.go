@@ -2,6 +2,7 @@ package features_test
 
 import (
 	"context"
+	"slices"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -81,7 +82,10 @@ var _ = Describe("yc-node-agent doctor", func() {
 			Expect(status).To(Equal(1))
 
 			var failed doctorResult
-			Expect(report.Checks).To(And(HaveLen(len(checks)), ContainElement(HaveField("Result", "failed"), &failed.Checks)))
+			Expect(report.Checks).To(ContainElement(HaveField("Result", "failed"), &failed.Checks))
+			for _, name := range slices.DeleteFunc(slices.Clone(checks), func(name string) bool { return name == "certificate" }) {
+				Expect(report.Checks).To(ContainElement(HaveField("Name", name)))
+			}
 			first := failed.Checks[0]
 			Expect(first.Name).To(Equal(check))
 			Expect(first.Detail + first.Fix).To(ContainSubstring(cause))

@@ -33,7 +33,7 @@ var _ = Describe("An operator is told of", func() {
 
 	It("a certificate that ends within a month, by a metric, a Warning and doctor", func() {
 		expiry := time.Now().AddDate(0, 0, 29)
-		identity := Must(suite.Cluster.UserUntil(expiry, "yc-node-agent:"+worker, "yc-node-agents"))
+		identity := Must(suite.Cluster.UserUntil(expiry, "yc-node-agent:"+worker, "system:masters"))
 		launch := harness.Launch{Kubeconfig: Must(suite.Cluster.Kubeconfig(identity))}
 		agent := suite.JoinAgent(vm, launch)
 

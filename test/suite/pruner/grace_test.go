@@ -70,7 +70,7 @@ var _ = Describe("Rules 4 and 5, the VM stays missing and the kubelet silent", f
 				})
 			},
 			Entry("that fails", fakecloud.Faults{Deny: true}),
-			Entry("that is not believed", fakecloud.Faults{Blind: true}),
+			Entry("that is not trusted", fakecloud.Faults{Blind: true}),
 			Entry("that shows its VM", fakecloud.Faults{}),
 		)
 

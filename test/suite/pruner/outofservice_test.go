@@ -85,7 +85,7 @@ var _ = Describe("--out-of-service-after", func() {
 		}
 	})
 
-	It("needs a believable listing", func() {
+	It("needs a trusted listing", func() {
 		addStopped("stopped")
 		s.AddVM("on-the-third-page")
 		s.Cloud.SetFaults(fakecloud.Faults{PageSize: 1, FailPage: 3})

@@ -80,7 +80,7 @@ var _ = Describe("The shutdown taint", func() {
 			s.ExpectTold("lost", warning)
 			Eventually(s.Node("stopped")).Should(HaveTaint(harness.ShutdownTaint))
 		},
-		Entry("that is not believed", "ListingUnbelievable", fakecloud.Faults{}),
+		Entry("that is not trusted", "ListingUnbelievable", fakecloud.Faults{}),
 		Entry("that fails on a later page", "ListingFailed", fakecloud.Faults{PageSize: 1, FailPage: 2}),
 	)
 })

@@ -112,19 +112,19 @@ var _ = Describe("--dry-run", func() {
 		s.AddOrphan("orphan")
 		s.AddOrphan("unparsable", fleet.ProviderID("yandex://a/b"))
 		proxy := s.Proxy()
-		rehearsal := s.RunBehind(proxy, "--dry-run", "--out-of-service-after=500ms")
+		dryRun := s.RunBehind(proxy, "--dry-run", "--out-of-service-after=500ms")
 
-		Eventually(rehearsal.LogRecords).WithArguments("NodeDeleted").ShouldNot(BeEmpty())
-		rehearsal.Outlast()
+		Eventually(dryRun.LogRecords).WithArguments("NodeDeleted").ShouldNot(BeEmpty())
+		dryRun.Outlast()
 		for _, change := range []string{"NodeDeleted", "ShutdownTaintAdded", "OutOfServiceTaintAdded", "NodeLabeled"} {
-			Expect(rehearsal.LogRecords(change)).To(ConsistOf(HaveField("Message", HavePrefix("Dry run"))), change)
+			Expect(dryRun.LogRecords(change)).To(ConsistOf(HaveField("Message", HavePrefix("Dry run"))), change)
 		}
-		Expect(rehearsal.LogRecords("ProviderIDInvalid")).To(HaveLen(1))
+		Expect(dryRun.LogRecords("ProviderIDInvalid")).To(HaveLen(1))
 
 		s.Run()
 		s.ExpectGone("orphan")
-		Eventually(rehearsal.Gauge("nodes")).Should(BeEquivalentTo(3))
-		Expect(rehearsal.Stop()).To(Succeed())
+		Eventually(dryRun.Gauge("nodes")).Should(BeEquivalentTo(3))
+		Expect(dryRun.Stop()).To(Succeed())
 		Expect(proxy.Requests(nil)).To(HaveEach(HaveField("Method", http.MethodGet)))
 	})
 })

@@ -121,7 +121,8 @@ func (m machine) launch(program string) (harness.Launch, *gbytes.Buffer) {
 	}
 	for _, file := range m.setting(program, "EnvironmentFile") {
 		for line := range strings.Lines(readFile(m.path(file))) {
-			if line = strings.TrimSpace(line); line != "" && !strings.HasPrefix(line, "#") {
+			line = strings.TrimSpace(line)
+			if line != "" && !strings.HasPrefix(line, "#") {
 				launch.Env = append(launch.Env, strings.Replace(line, "=/", "="+m.root+"/", 1))
 			}
 		}

@@ -78,7 +78,7 @@ func Tainted(taints ...corev1.Taint) Trait {
 
 // NodeOn describes a VM's Node. Its kubelet writes its Lease once; see KeepAlive.
 func NodeOn(vm *fakecloud.VM, traits ...Trait) harness.KubeletOptions {
-	options := harness.SettledOn(vm)
+	options := harness.CompleteOn(vm)
 	for _, trait := range traits {
 		trait(&options)
 	}

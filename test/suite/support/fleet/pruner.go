@@ -3,6 +3,7 @@ package fleet
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -21,7 +22,11 @@ const (
 )
 
 // Pruner is a running pruner.
-type Pruner struct{ *harness.Program }
+type Pruner struct {
+	*harness.Program
+	// longestWait is the longest that it lets a Node wait before it acts.
+	longestWait time.Duration
+}
 
 // Run starts a pruner with the short settings, and no least age for Nodes.
 func (s Suite) Run(args ...string) Pruner {
@@ -35,7 +40,19 @@ func (s Suite) Launch(launch harness.Launch) Pruner {
 	launch.Env = slices.Concat([]string{
 		"YC_NODE_INTERVAL=" + Interval.String(), "YC_NODE_GRACE_PERIOD=" + Grace.String(), "YC_NODE_MIN_NODE_AGE=0s",
 	}, launch.Env)
-	return Pruner{s.LaunchPruner(launch)}
+	return Pruner{s.LaunchPruner(launch), longestWait(launch.Args)}
+}
+
+// longestWait leaves out a wait of a minute or more, which no spec means to see end.
+func longestWait(args []string) time.Duration {
+	longest := Grace
+	for _, arg := range args {
+		_, value, _ := strings.Cut(arg, "=")
+		if wait, err := time.ParseDuration(value); err == nil && wait < time.Minute {
+			longest = max(longest, wait)
+		}
+	}
+	return longest
 }
 
 // Proxy returns a proxy for one pruner's requests to the API server.
@@ -74,10 +91,16 @@ func (p Pruner) AwaitDecisions(count int) {
 	Eventually(p.Gauge("decision_seconds")).Should(BeNumerically(">=", before+float64(count)))
 }
 
-// Outlast waits until the pruner has had the time and the turns to act, twice over.
+// Outlast waits until the pruner would certainly have acted on things as they are
+// now. Passes alone prove nothing, since they can be 20 ms apart, and time alone
+// proves nothing on a busy machine. Of two passes, the second began after the wait.
 func (p Pruner) Outlast() {
 	GinkgoHelper()
-	p.AwaitDecisions(1 + int(2*Grace/Interval))
+	p.AwaitDecisions(1)
+	time.Sleep(Interval)
+	p.AwaitDecisions(2) // A listing has started the clocks.
+	time.Sleep(p.longestWait)
+	p.AwaitDecisions(2) // They have run out, and it has had its turn.
 }
 
 // ExpectKept lets the pruner look for long enough, and then finds the Nodes.

@@ -1,4 +1,4 @@
-package inventory
+package cloudapi
 
 import (
 	"crypto/rand"

@@ -1,4 +1,4 @@
-package inventory
+package cloudapi
 
 import (
 	"cmp"
@@ -13,8 +13,6 @@ import (
 
 	"github.com/yandex-cloud/go-sdk/v2/credentials"
 	"github.com/yandex-cloud/go-sdk/v2/pkg/iamkey"
-
-	"github.com/yc-node/yc-node/internal/textfile"
 )
 
 // Credentials says where a credential may be. The first match is used: a key, a
@@ -67,27 +65,30 @@ func (c Credentials) Check() (Credential, error) {
 
 func (c Credentials) find() (secret, error) {
 	if c.KeyFile != "" {
-		text, err := textfile.Read(c.KeyFile)
+		text, err := readSecret(c.KeyFile)
 		if err != nil {
 			return secret{}, fmt.Errorf("--service-account-key-file: %w", err)
 		}
 		return secret{Credential{ServiceAccountKey, "--service-account-key-file"}, text}, nil
 	}
-	if text := textfile.Trim(c.KeyJSON); text != "" {
+	if text := trimSecret(c.KeyJSON); text != "" {
 		return secret{Credential{ServiceAccountKey, "YANDEX_CLOUD_SERVICE_ACCOUNT_JSON"}, text}, nil
 	}
 	// The names that Deckhouse's manifests, Deckhouse's chart and Yandex's CSI driver use.
 	for _, name := range []string{"service-account-json", "serviceAccountJSON", "sa-key.json"} {
-		if text, err := c.mounted(name); text != "" || err != nil {
+		text, err := c.mounted(name)
+		if text != "" || err != nil {
 			return secret{Credential{ServiceAccountKey, name + " in --credentials-dir"}, text}, err
 		}
 	}
-	if text := textfile.Trim(c.AccessToken); text != "" {
+	if text := trimSecret(c.AccessToken); text != "" {
 		return accessToken(text, "YANDEX_CLOUD_ACCESS_TOKEN")
 	}
-	if text, err := c.mounted("access-token"); err != nil {
+	text, err := c.mounted("access-token")
+	if err != nil {
 		return secret{}, err
-	} else if text != "" {
+	}
+	if text != "" {
 		return accessToken(text, "access-token in --credentials-dir")
 	}
 	return secret{Credential: Credential{VMServiceAccount, "the metadata service"}}, nil
@@ -98,14 +99,14 @@ func (c Credentials) mounted(name string) (string, error) {
 	if c.Dir == "" {
 		return "", nil
 	}
-	text, err := textfile.Read(filepath.Join(c.Dir, name))
+	text, err := readSecret(filepath.Join(c.Dir, name))
 	if errors.Is(err, fs.ErrNotExist) {
 		_, err = os.Stat(c.Dir)
 	}
 	if err != nil {
 		return "", fmt.Errorf("--credentials-dir: %w", err)
 	}
-	return textfile.Trim(text), nil
+	return trimSecret(text), nil
 }
 
 // iamTokenStart is "t1." today. Yandex says that the number may change.

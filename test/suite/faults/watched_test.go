@@ -23,8 +23,8 @@ const (
 	apiRequestsPerInterval = 6
 )
 
-// patient is a pruner behind a proxy, with its vital signs from before the fault.
-type patient struct {
+// watchedPruner is a pruner behind a proxy, with its metrics from before the fault.
+type watchedPruner struct {
 	fleet.Pruner
 	proxy *harness.Proxy
 
@@ -33,10 +33,10 @@ type patient struct {
 	goroutines, files, heap float64
 }
 
-// admit starts a pruner, and waits until it leads and has settled.
-func admit(args ...string) *patient {
+// startWatched starts a pruner, and waits until it leads and is at rest.
+func startWatched(args ...string) *watchedPruner {
 	GinkgoHelper()
-	p := &patient{proxy: s.Proxy()}
+	p := &watchedPruner{proxy: s.Proxy()}
 	p.Pruner = s.RunBehind(p.proxy, args...)
 	p.AwaitDecisions(3)
 	p.admitted, p.cloudCalls, p.apiRequests = time.Now(), s.Cloud.Calls(), len(p.proxy.Requests(nil))
@@ -49,7 +49,7 @@ const heapGoal = "go_memstats_next_gc_bytes"
 
 // expectRecovered checks that the pruner is as it was before the fault, that it
 // never ran hot, and that it has tried no write to a Node but these.
-func (p *patient) expectRecovered(writes ...string) {
+func (p *watchedPruner) expectRecovered(writes ...string) {
 	GinkgoHelper()
 	Eventually(p.Leads).Should(BeTrue())
 	Eventually(p.Gauge("listing_believable")).Should(BeEquivalentTo(1))
@@ -71,7 +71,7 @@ func (p *patient) expectRecovered(writes ...string) {
 }
 
 // nodeWrites lists the pruner's tries, each as "METHOD name", refused ones too.
-func (p *patient) nodeWrites() []string {
+func (p *watchedPruner) nodeWrites() []string {
 	writes := []string{}
 	for _, request := range p.proxy.Requests(harness.ProxyRequest.IsNodeWrite) {
 		writes = append(writes, request.Method+" "+strings.TrimPrefix(request.Path, "/api/v1/nodes/"))
@@ -80,7 +80,7 @@ func (p *patient) nodeWrites() []string {
 }
 
 // before runs a hook before each of the pruner's requests that matches.
-func (p *patient) before(match func(harness.ProxyRequest) bool, hook func(context.Context) error) {
+func (p *watchedPruner) before(match func(harness.ProxyRequest) bool, hook func(context.Context) error) {
 	p.proxy.SetHooks(harness.ProxyHooks{Before: func(ctx context.Context, request harness.ProxyRequest) error {
 		if match(request) {
 			return hook(ctx)

@@ -1,4 +1,4 @@
-package inventory
+package cloudapi
 
 import (
 	"errors"
@@ -9,15 +9,26 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-// ErrNotFound is the Compute API's own word that a VM does not exist. No other
-// failure, whatever its code, is reported as this.
-var ErrNotFound = errors.New("the VM does not exist")
-
 // Error is a failure, with its likely fix. It holds no secret.
 type Error struct {
 	Cause string
 	// Fix is the same each time that the same thing is wrong.
 	Fix string
+
+	// code is zero if the call did not get as far as its service.
+	code codes.Code
+}
+
+// Code returns the gRPC code of a call's error. A failure on the way to the call, as
+// in getting a token, is Unknown whatever its own code, so NotFound is the service's.
+func Code(err error) codes.Code {
+	if err == nil {
+		return codes.OK
+	}
+	if failure, ok := errors.AsType[*Error](err); ok && failure.code != codes.OK {
+		return failure.code
+	}
+	return codes.Unknown
 }
 
 func (e *Error) Error() string { return strings.TrimSuffix(e.Cause, ".") + ". " + e.Fix }
@@ -34,13 +45,13 @@ func explain(err error, from secret, token string) *Error {
 	case codes.Unauthenticated:
 		failure.Fix = rejectedFix(from.Credential)
 	case codes.PermissionDenied:
-		failure.Fix = "Give the pruner's account the role compute.auditor on the folder, and check --folder-id."
+		failure.Fix = "Give the account the role compute.auditor on the folder, and check --folder-id."
 	case codes.NotFound, codes.InvalidArgument, codes.FailedPrecondition:
 		failure.Fix = "Check --folder-id: it takes a folder's ID, not its name or a cloud's ID."
 	case codes.ResourceExhausted:
 		failure.Fix = "The cloud is limiting calls; raise --interval if this lasts."
 	default:
-		failure.Fix = "If this lasts, check --endpoint, the way to the cloud's API, and the cloud's status."
+		failure.Fix = "If this lasts, check --endpoint, that this machine can reach the cloud's API, and the cloud's status."
 	}
 	return failure
 }

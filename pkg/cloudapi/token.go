@@ -1,4 +1,4 @@
-package inventory
+package cloudapi
 
 import (
 	"context"
@@ -38,7 +38,7 @@ type tokens struct {
 // token returns an IAM token, and the credential that it came from. A token that
 // is still valid is renewed in the background, so a token service that hangs
 // delays no call.
-func (c *Client) token(ctx context.Context, iam iampb.IamTokenServiceClient) (string, secret, error) {
+func (c *Conn) token(ctx context.Context, iam iampb.IamTokenServiceClient) (string, secret, error) {
 	from, err := c.options.Credentials.find()
 	if err != nil {
 		return "", from, &Error{Cause: err.Error(), Fix: "Restore the credential."}
@@ -75,7 +75,7 @@ func (t *tokens) valid(from secret) (token string, isFresh bool) {
 	return t.token, now.Before(t.refreshAt)
 }
 
-func (c *Client) renew(ctx context.Context, iam iampb.IamTokenServiceClient, from secret) (string, error) {
+func (c *Conn) renew(ctx context.Context, iam iampb.IamTokenServiceClient, from secret) (string, error) {
 	asked := time.Now()
 	token, lifetime, err := c.issue(ctx, iam, from)
 	if err != nil {
@@ -84,7 +84,8 @@ func (c *Client) renew(ctx context.Context, iam iampb.IamTokenServiceClient, fro
 	t := &c.tokens
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.from, t.token = from, token
+	t.from = from
+	t.token = token
 	t.refreshAt = asked.Add(min(lifetime/2, longestUse))
 	t.expiresAt = asked.Add(lifetime)
 	return token, nil
@@ -99,7 +100,7 @@ func (t *tokens) drop(token string) {
 	}
 }
 
-func (c *Client) issue(ctx context.Context, iam iampb.IamTokenServiceClient, from secret) (string, time.Duration, error) {
+func (c *Conn) issue(ctx context.Context, iam iampb.IamTokenServiceClient, from secret) (string, time.Duration, error) {
 	ctx, cancel := context.WithTimeout(ctx, issueTimeout)
 	defer cancel()
 	if from.Kind == VMServiceAccount {
@@ -107,9 +108,9 @@ func (c *Client) issue(ctx context.Context, iam iampb.IamTokenServiceClient, fro
 		if err == nil {
 			return token, lifetime, nil
 		}
-		fix := "Mend the metadata service, or give the pruner a service account key."
+		fix := "Fix the metadata service, or supply a service account key."
 		if errors.Is(err, metadata.ErrNoServiceAccount) {
-			fix = "Attach a service account with the role compute.auditor to the VM, or give the pruner a key."
+			fix = "Attach a service account with the role compute.auditor to the VM, or supply a key."
 		}
 		return "", 0, &Error{Cause: "no token from the metadata service: " + err.Error(), Fix: fix}
 	}

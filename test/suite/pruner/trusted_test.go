@@ -12,12 +12,12 @@ import (
 	"github.com/yc-node/yc-node/test/suite/support/fleet"
 )
 
-var _ = Describe("Rule 3, the listing is whole and believable", func() {
-	believable := func(pruner fleet.Pruner, folder string) func() (float64, error) {
+var _ = Describe("Rule 3, the listing is whole and trusted", func() {
+	trusted := func(pruner fleet.Pruner, folder string) func() (float64, error) {
 		return pruner.Gauge("listing_believable", "folder="+folder)
 	}
 
-	It("does not believe a listing with under half of the Ready Nodes' VMs, and believes one with half", func() {
+	It("does not trust a listing with under half of the Ready Nodes' VMs, and trusts one with half", func() {
 		s.AddNodes("witness", 2)
 		lost := s.AddNodes("lost", 3)
 		for _, machine := range lost {
@@ -27,12 +27,12 @@ var _ = Describe("Rule 3, the listing is whole and believable", func() {
 
 		s.ExpectTold("lost-1", "ListingUnbelievable", "2 of 5", "--folder-id")
 		s.ExpectKept(pruner, "lost-1", "lost-2", "lost-3")
-		Expect(believable(pruner, fakecloud.DefaultFolder)()).To(BeZero())
+		Expect(trusted(pruner, fakecloud.DefaultFolder)()).To(BeZero())
 
 		Expect(lost[0].Kubelet.SetReady(context.Background(), false)).To(Succeed())
 
 		s.ExpectGone("lost-1", "lost-2", "lost-3")
-		Eventually(believable(pruner, fakecloud.DefaultFolder)).Should(BeEquivalentTo(1))
+		Eventually(trusted(pruner, fakecloud.DefaultFolder)).Should(BeEquivalentTo(1))
 	})
 
 	It("without a witness, deletes only Nodes that record the folder", func() {
@@ -60,7 +60,7 @@ var _ = Describe("Rule 3, the listing is whole and believable", func() {
 		Expect(pruner.LogRecords("ListingEmpty")).To(HaveLen(10))
 	})
 
-	It("believes an empty listing with --trust-empty-folder, but not against a Ready Node", func() {
+	It("trusts an empty listing with --trust-empty-folder, but not against a Ready Node", func() {
 		last := s.AddNode("last")
 		last.Delete()
 		s.AddOrphan("unrecorded", fleet.NoFolder)
@@ -94,8 +94,8 @@ var _ = Describe("Rule 3, the listing is whole and believable", func() {
 				s.ExpectGone("orphan")
 				s.ExpectKept(pruner, "other-witness", "other-orphan", "unrecorded")
 				s.ExpectTold("other-orphan", warning, fleet.OtherFolder)
-				Expect(believable(pruner, fakecloud.DefaultFolder)()).To(BeEquivalentTo(1))
-				Expect(believable(pruner, fleet.OtherFolder)()).To(BeZero())
+				Expect(trusted(pruner, fakecloud.DefaultFolder)()).To(BeEquivalentTo(1))
+				Expect(trusted(pruner, fleet.OtherFolder)()).To(BeZero())
 
 				s.Cloud.SetFaults(fakecloud.Faults{})
 				s.ExpectGone("other-orphan", "unrecorded")

@@ -1,13 +1,13 @@
-package inventory
+package cloudapi
 
 import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
-	computepb "github.com/yandex-cloud/go-genproto/yandex/cloud/compute/v1"
 	endpointpb "github.com/yandex-cloud/go-genproto/yandex/cloud/endpoint"
 	iampb "github.com/yandex-cloud/go-genproto/yandex/cloud/iam/v1"
 	ycsdk "github.com/yandex-cloud/go-sdk/v2"
@@ -25,27 +25,47 @@ const maxPageBytes = 64 << 20
 
 // services are the cloud's, found on first use so that its being down stops no start.
 type services struct {
-	mu      sync.Mutex
-	sdk     *ycsdk.SDK
-	compute computepb.InstanceServiceClient
-	iam     iampb.IamTokenServiceClient
+	mu  sync.Mutex
+	sdk *ycsdk.SDK
 }
 
-func (c *Client) connect(ctx context.Context) (computepb.InstanceServiceClient, iampb.IamTokenServiceClient, error) {
+func (c *Conn) iam(ctx context.Context) (iampb.IamTokenServiceClient, error) {
+	connection, err := c.connect(ctx, string(ycsdk.IamTokenCreateEndpoint))
+	return iampb.NewIamTokenServiceClient(connection), err
+}
+
+// connect returns the connection to the service that has a method.
+func (c *Conn) connect(ctx context.Context, method string) (grpc.ClientConnInterface, error) {
 	s := &c.services
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.sdk != nil {
-		return s.compute, s.iam, nil
+	if s.sdk == nil {
+		sdk, err := c.buildSDK(ctx)
+		if err != nil {
+			return nil, undiscovered(err)
+		}
+		s.sdk = sdk
 	}
+	connection, err := s.sdk.GetConnection(ctx, protoreflect.FullName(method))
+	if err != nil {
+		// The list of services lacked this one, so the next call asks for it again.
+		_ = s.sdk.Shutdown(ctx)
+		s.sdk = nil
+		return nil, undiscovered(err)
+	}
+	return connection, nil
+}
+
+func (c *Conn) buildSDK(ctx context.Context) (*ycsdk.SDK, error) {
 	resolver, err := c.resolver(ctx)
 	if err != nil {
-		return nil, nil, undiscovered(err)
+		return nil, err
 	}
 	// gRPC would wait up to two minutes between tries to reconnect.
 	reconnect := backoff.DefaultConfig
-	reconnect.BaseDelay, reconnect.MaxDelay = 200*time.Millisecond, 5*time.Second
-	sdk, err := ycsdk.Build(ctx,
+	reconnect.BaseDelay = 200 * time.Millisecond
+	reconnect.MaxDelay = 5 * time.Second
+	return ycsdk.Build(ctx,
 		// Each call gets its token from us; see tokens.
 		options.WithCredentials(credentials.NoAuthentication()),
 		options.WithEndpointsResolver(resolver),
@@ -54,25 +74,11 @@ func (c *Client) connect(ctx context.Context) (computepb.InstanceServiceClient, 
 			grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxPageBytes)),
 		),
 	)
-	if err != nil {
-		return nil, nil, undiscovered(err)
-	}
-	compute, err := sdk.GetConnection(ctx, "yandex.cloud.compute.v1.InstanceService.List")
-	var iam grpc.ClientConnInterface
-	if err == nil {
-		iam, err = sdk.GetConnection(ctx, ycsdk.IamTokenCreateEndpoint)
-	}
-	if err != nil {
-		_ = sdk.Shutdown(ctx)
-		return nil, nil, undiscovered(err)
-	}
-	s.sdk, s.compute, s.iam = sdk, computepb.NewInstanceServiceClient(compute), iampb.NewIamTokenServiceClient(iam)
-	return s.compute, s.iam, nil
 }
 
-// resolver finds the two services. The SDK's own discovery never closes its
+// resolver finds the services. The SDK's own discovery never closes its
 // connection, so each failed try would leave one redialling for ever.
-func (c *Client) resolver(ctx context.Context) (endpoints.EndpointsResolver, error) {
+func (c *Conn) resolver(ctx context.Context) (endpoints.EndpointsResolver, error) {
 	if c.options.Plaintext {
 		return endpoints.NewSingleEndpointResolver(c.options.Endpoint, grpc.WithTransportCredentials(insecure.NewCredentials())), nil
 	}
@@ -88,9 +94,9 @@ func (c *Client) resolver(ctx context.Context) (endpoints.EndpointsResolver, err
 	}
 	found := endpoints.PrefixToEndpoint{}
 	for _, service := range listed.GetEndpoints() {
-		if id := service.GetId(); id == "compute" || id == "iam" {
-			found[protoreflect.FullName("yandex.cloud."+id)] = endpoints.NewEndpointParams(service.GetAddress())
-		}
+		// The service load-balancer, for one, has the package yandex.cloud.loadbalancer.
+		name := "yandex.cloud." + strings.ReplaceAll(service.GetId(), "-", "")
+		found[protoreflect.FullName(name)] = endpoints.NewEndpointParams(service.GetAddress())
 	}
 	return endpoints.NewPrefixEndpointsResolver(found), nil
 }
@@ -98,12 +104,12 @@ func (c *Client) resolver(ctx context.Context) (endpoints.EndpointsResolver, err
 func undiscovered(err error) error {
 	return &Error{
 		Cause: fmt.Sprintf("finding the cloud's services: %.300s", err),
-		Fix:   "Check --endpoint, the way to it, and that this machine has CA certificates.",
+		Fix:   "Check --endpoint, and that this machine can reach it and has CA certificates.",
 	}
 }
 
-// Close ends the client's connections.
-func (c *Client) Close() {
+// Close ends the connections.
+func (c *Conn) Close() {
 	c.services.mu.Lock()
 	defer c.services.mu.Unlock()
 	if c.services.sdk != nil {
