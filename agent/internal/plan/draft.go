@@ -189,6 +189,6 @@ func (d *draft) condition(kind corev1.NodeConditionType, status corev1.Condition
 	if i >= 0 {
 		conditions[i] = next
 	} else {
-		d.Want.Status.Conditions = append(conditions, next)
+		d.Want.Status.Conditions = append(d.Want.Status.Conditions, next)
 	}
 }
