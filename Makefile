@@ -9,11 +9,9 @@ export K8S_VERSION ?=
 # They mostly wait, so two share a core.
 SUITES_AT_ONCE ?= $(shell echo $$((2 * $$(nproc))))
 
-# Most of each program's resident memory is its own binary, so these keep that small.
-# gRPC's tracing page would stop the linker from dropping unused methods, and
-# inlining swells the generated code of hundreds of API types that we never use.
-GO_BUILD := CGO_ENABLED=0 go build -trimpath -tags grpcnotrace -gcflags=k8s.io/api/...=-l
-GO_RELEASE = $(GO_BUILD) -ldflags "-s -w -funcalign=8 -X main.version=$(VERSION)"
+# gRPC's tracing page would stop the linker from dropping unused methods, which adds a third to the pruner.
+GO_BUILD := CGO_ENABLED=0 go build -trimpath -tags grpcnotrace
+GO_RELEASE = $(GO_BUILD) -ldflags "-s -w -X main.version=$(VERSION)"
 # The modules under test/tools hold no code of ours.
 MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod test/go.mod test/bench/go.mod))
 TOOL_MODULES := $(patsubst %/go.mod,%,$(wildcard test/tools/*/go.mod))
@@ -23,13 +21,14 @@ help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z][a-z0-9-]*:.*## / { printf "  %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 .PHONY: build
-build: ## Build bin/yc-node-agent and bin/yc-node-pruner
+build: ## Build bin/yc-node-agent, bin/yc-node-pruner and bin/yc-node-controller
 	@echo "Building. With an empty Go cache this takes a few minutes."
 	$(GO_RELEASE) -o bin/yc-node-agent ./agent
 	$(GO_RELEASE) -o bin/yc-node-pruner ./pruner
+	$(GO_RELEASE) -o bin/yc-node-controller ./controller
 
 .PHONY: demo
-demo: build ## Show both programs at work on a local control plane (KEEP=1 leaves it up)
+demo: build ## Show the programs at work on a local control plane (KEEP=1 leaves it up)
 	cd test && $(GO_BUILD) -o ../.tools/demo ./demo
 	@exec .tools/demo $(if $(filter-out 0,$(KEEP)),-keep)
 
@@ -43,12 +42,12 @@ test-unit: ## Run the unit tests
 # The tools come first, because go test would hide the progress of an install.
 .PHONY: test-suites
 test-suites: ## Run the built programs against a real API server (SUITE=agent for one suite)
-	@for tool in etcd kube-apiserver yc-node-agent yc-node-pruner; do hack/tool.sh $$tool >/dev/null; done
+	@for tool in etcd kube-apiserver yc-node-agent yc-node-pruner yc-node-controller; do hack/tool.sh $$tool >/dev/null; done
 	go -C test test -race -count=1 -timeout 30m -p $(SUITES_AT_ONCE) $(if $(SUITE),./suite/$(SUITE),./...)
 
 .PHONY: soak
 soak: ## Simulate a million histories of each program (HISTORIES=N, SEED=N; 0 is a random seed)
-	go test -count=1 -timeout 0 -v -run TestHistories ./pruner/internal/loop ./agent/internal/apply \
+	go test -count=1 -timeout 0 -v -run TestHistories ./pruner/internal/loop ./agent/internal/apply ./controller/internal/simulation \
 		-rapid.checks=$(or $(HISTORIES),1000000) -rapid.seed=$(or $(SEED),0)
 
 .PHONY: fuzz
@@ -57,7 +56,7 @@ fuzz: ## Fuzz each parser (FUZZ_TIME=30s each)
 		go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(or $(FUZZ_TIME),30s) "./$$(dirname "$$file")"; \
 	done
 
-FLAGS_DOC = hack/flags-doc.sh $$(hack/tool.sh yc-node-agent) $$(hack/tool.sh yc-node-pruner)
+FLAGS_DOC = hack/flags-doc.sh $$(hack/tool.sh yc-node-agent) $$(hack/tool.sh yc-node-pruner) $$(hack/tool.sh yc-node-controller)
 
 .PHONY: docs
 docs: ## Write docs/flags.md from the programs' --help

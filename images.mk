@@ -6,7 +6,7 @@ DOCKER_REGISTRY  ?=
 DOCKER_PLATFORMS ?= linux/amd64,linux/arm64
 DOCKER_ARGS      ?=
 
-image_programs := agent pruner
+image_programs := agent pruner controller
 image_name      = $(if $(strip $(DOCKER_REGISTRY)),$(patsubst %/,%,$(strip $(DOCKER_REGISTRY)))/)yc-node-$*:$(strip $(DOCKER_TAG))
 image_arguments = --file Dockerfile.$* --tag '$(image_name)' \
 	--build-arg 'VERSION=$(VERSION)' --build-arg 'REVISION=$(shell git rev-parse HEAD 2>/dev/null)' \
@@ -14,9 +14,9 @@ image_arguments = --file Dockerfile.$* --tag '$(image_name)' \
 
 .PHONY: docker-build docker-push $(image_programs:%=docker-build-%) $(image_programs:%=docker-push-%)
 
-docker-build: $(image_programs:%=docker-build-%) ## Build both images for this machine's platform, tagged DOCKER_TAG
+docker-build: $(image_programs:%=docker-build-%) ## Build the images for this machine's platform, tagged DOCKER_TAG
 
-docker-push: $(image_programs:%=docker-push-%) ## Build both images for amd64 and arm64, and push them to DOCKER_REGISTRY
+docker-push: $(image_programs:%=docker-push-%) ## Build the images for amd64 and arm64, and push them to DOCKER_REGISTRY
 
 $(image_programs:%=docker-build-%): docker-build-%:
 	$(DOCKER) build $(image_arguments)

@@ -132,7 +132,7 @@ offer_race_build() {
 }
 
 case $name in
-yc-node-agent | yc-node-pruner)
+yc-node-agent | yc-node-pruner | yc-node-controller)
 	offer_race_build
 	;;
 etcd)

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"log/slog"
-	"sync"
 	"time"
 
 	"github.com/yc-node/yc-node/internal/daemon"
@@ -28,61 +27,27 @@ func run(ctx context.Context, d daemon.Daemon, s settings.Settings) error {
 	cloud := inventory.New(s.Cloud.Options)
 	defer cloud.Close()
 
-	ctx, stop := context.WithCancel(ctx)
 	view := cluster.New(d.Client)
-	var watching sync.WaitGroup
-	defer watching.Wait()
-	defer stop()
-	watching.Go(func() { view.Watch(ctx, d.Log) })
-	watching.Go(func() { d.WatchCertificate(ctx) })
 
-	folders := s.Cloud.AwaitFolders(ctx, d)
-	if folders == nil {
-		return nil
-	}
-	d.Health.Set(false, "listing Nodes")
-	select {
-	case <-ctx.Done():
-		return nil
-	case <-view.Synced():
-	}
-
-	config := loop.Config{
-		Rules: s.Rules, Folders: folders, DryRun: s.DryRun, Cloud: cloud, Cluster: view,
-		Changed: d.Reporter.Changed, Log: d.Log, Now: time.Now, Parallel: parallel,
-	}
-	if s.DryRun || !s.Election.Enabled {
-		config.Writer = view.Writer(cluster.NoFence, d.Log)
-		config.Handover = loop.NoHandover{}
-		lead(ctx, d, metrics, config, func() bool { return true })
-		return nil
-	}
-	d.Health.Set(true, "standing by")
-	return s.Election.Run(ctx, d.Client, d.Log, func(ctx context.Context, term *leader.Term) {
-		config.Writer = view.Writer(term.Fence, d.Log)
-		config.Handover = term
-		lead(ctx, d, metrics, config, term.IsLeading)
+	return d.WithNodes(ctx, view.Watch, view.Synced(), s.Cloud.AwaitFolders, func(ctx context.Context, folders []string) error {
+		return s.Election.Lead(ctx, d, s.DryRun, func(ctx context.Context, term leader.Leadership) {
+			pruner := loop.New(loop.Config{
+				Rules: s.Rules, Folders: folders, DryRun: s.DryRun,
+				Cloud: cloud, Cluster: view, Writer: view.Writer(term.Fence, d.Log), Handover: term,
+				Changed: d.Reporter.Changed, Log: d.Log, Now: time.Now, Parallel: parallel,
+			})
+			metrics.Lead(folders)
+			pruner.Run(ctx, func(state loop.State) {
+				d.Health.Beat()
+				if term.IsLeading() {
+					metrics.Show(state)
+					d.Reporter.Standing("loop", state.Warnings)
+				}
+			})
+			metrics.StandBy()
+			d.Reporter.Standing("loop", nil)
+		})
 	})
-}
-
-// lead serves one term.
-func lead(ctx context.Context, d daemon.Daemon, metrics *loop.Metrics, config loop.Config, isLeading func() bool) {
-	d.Log.Info("leading", "folders", config.Folders)
-	d.Health.Set(true, "leading")
-	d.Health.Beat()
-	metrics.Lead(config.Folders)
-	loop.New(config).Run(ctx, func(state loop.State) {
-		d.Health.Beat()
-		if isLeading() {
-			metrics.Show(state)
-			d.Reporter.Standing("loop", state.Warnings)
-		}
-	})
-	d.Log.Info("no longer leading")
-	d.Health.Set(true, "standing by")
-	d.Health.Rest()
-	metrics.StandBy()
-	d.Reporter.Standing("loop", nil)
 }
 
 func warnOfShortWaits(log *slog.Logger, rules verdict.Rules) {

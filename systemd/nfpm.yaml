@@ -11,6 +11,7 @@ description: |-
   Kubernetes Node lifecycle for Yandex Cloud VMs
   yc-node-agent initializes its VM's Node and keeps its addresses current.
   yc-node-pruner deletes the Nodes whose VMs are gone.
+  yc-node-controller is optional, and alone makes changes in the cloud.
 depends: [systemd, ca-certificates, bash]
 suggests: [openssl]
 
@@ -23,6 +24,10 @@ contents:
     dst: /usr/bin/yc-node-pruner
     expand: true
     file_info: *program
+  - src: ${PACKAGE_BINARIES}/yc-node-controller
+    dst: /usr/bin/yc-node-controller
+    expand: true
+    file_info: *program
   - src: systemd/yc-node-kubeconfig
     dst: /usr/bin/yc-node-kubeconfig
     file_info: *program
@@ -32,6 +37,9 @@ contents:
     file_info: &public {mode: 0644}
   - src: systemd/yc-node-pruner.service
     dst: /usr/lib/systemd/system/yc-node-pruner.service
+    file_info: *public
+  - src: systemd/yc-node-controller.service
+    dst: /usr/lib/systemd/system/yc-node-controller.service
     file_info: *public
   - src: systemd/sysusers.conf
     dst: /usr/lib/sysusers.d/yc-node.conf
@@ -54,6 +62,10 @@ contents:
     file_info: &private {mode: 0600}
   - src: systemd/pruner.env
     dst: /etc/yc-node/pruner.env
+    type: config|noreplace
+    file_info: *private
+  - src: systemd/controller.env
+    dst: /etc/yc-node/controller.env
     type: config|noreplace
     file_info: *private
 

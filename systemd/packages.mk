@@ -17,6 +17,7 @@ packages: $(PACKAGE_ARCHS:%=packages-%) ## Build deb and rpm files for amd64 and
 $(PACKAGE_ARCHS:%=packages-%): packages-%:
 	GOOS=linux GOARCH=$* $(GO_RELEASE) -o '$(PACKAGE_DIR)/linux-$*/yc-node-agent' ./agent
 	GOOS=linux GOARCH=$* $(GO_RELEASE) -o '$(PACKAGE_DIR)/linux-$*/yc-node-pruner' ./pruner
+	GOOS=linux GOARCH=$* $(GO_RELEASE) -o '$(PACKAGE_DIR)/linux-$*/yc-node-controller' ./controller
 	@nfpm=$$(hack/tool.sh nfpm); \
 	export PACKAGE_ARCH=$* PACKAGE_BINARIES='$(PACKAGE_DIR)/linux-$*' PACKAGE_VERSION='$(PACKAGE_VERSION)' PACKAGE_MAINTAINER='$(PACKAGE_MAINTAINER)'; \
 	for format in $(PACKAGE_FORMATS); do "$$nfpm" package --config systemd/nfpm.yaml --packager "$$format" --target '$(PACKAGE_DIR)'; done

@@ -30,3 +30,27 @@ resource "yandex_iam_service_account_iam_member" "group_attaches_pruner_account"
   role               = "iam.serviceAccounts.user"
   member             = "serviceAccount:${yandex_iam_service_account.group.id}"
 }
+
+# yc-node-controller's account. No VM holds it, since any pod there could take its token.
+locals {
+  controller_roles = {
+    kubelet-certificates = ["compute.auditor"]
+    preempted            = ["compute.operator"]
+    reboots              = ["compute.operator"]
+  }
+}
+
+resource "yandex_iam_service_account" "controller" {
+  count = length(var.controllers) > 0 ? 1 : 0
+
+  folder_id = var.folder_id
+  name      = "${var.name}-controller"
+}
+
+resource "yandex_resourcemanager_folder_iam_member" "controller" {
+  for_each = toset(flatten([for name in var.controllers : local.controller_roles[name]]))
+
+  folder_id = var.folder_id
+  role      = each.key
+  member    = "serviceAccount:${yandex_iam_service_account.controller[0].id}"
+}

@@ -12,3 +12,8 @@ output "instance_group_id" {
   description = "The instance group."
   value       = yandex_compute_instance_group.nodes.id
 }
+
+output "controller_service_account_id" {
+  description = "Create a key for this account, and put it in the Secret that controller.existingSecret names."
+  value       = one(yandex_iam_service_account.controller[*].id)
+}

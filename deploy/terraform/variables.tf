@@ -211,3 +211,14 @@ variable "hostname_is_vm_name" {
   type        = bool
   default     = false
 }
+
+variable "controllers" {
+  description = "The controllers of yc-node-controller that you run. Its account gets only their roles."
+  type        = set(string)
+  default     = []
+
+  validation {
+    condition     = length(setsubtract(var.controllers, ["kubelet-certificates", "preempted", "reboots"])) == 0
+    error_message = "Each of controllers must be kubelet-certificates, preempted or reboots."
+  }
+}

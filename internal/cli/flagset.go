@@ -3,11 +3,14 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/yc-node/yc-node/internal/textfile"
 )
@@ -36,6 +39,25 @@ func (f FlagSet) List(target *[]string, name, usage string) {
 // or a Secret may have them.
 func SplitList(text string) []string {
 	return strings.Fields(strings.ReplaceAll(textfile.Trim(text), ",", " "))
+}
+
+// CountOrPercentage declares a number such as 5 or 5%. The target stays as it is
+// unless the flag is given.
+func (f FlagSet) CountOrPercentage(target **intstr.IntOrString, name, usage string) {
+	f.Func(name, usage, func(text string) error {
+		text = strings.TrimSpace(text)
+		digits, isPercentage := strings.CutSuffix(text, "%")
+		number, err := strconv.Atoi(digits)
+		switch {
+		case err != nil, number < 0, isPercentage && number > 100:
+			return errors.New("want a whole number, 0 or more, or a percentage from 0% to 100%")
+		case isPercentage:
+			*target = new(intstr.FromString(text))
+		default:
+			*target = new(intstr.FromInt32(int32(min(number, math.MaxInt32))))
+		}
+		return nil
+	})
 }
 
 // Also gives a flag a second variable, which its twin overrides.

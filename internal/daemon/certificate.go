@@ -11,9 +11,9 @@ import (
 	"github.com/yc-node/yc-node/internal/reason"
 )
 
-// WatchCertificate warns of a client certificate that ends soon, until ctx ends.
+// watchCertificate warns of a client certificate that ends soon, until ctx ends.
 // A standby needs that as much as the leader does.
-func (d Daemon) WatchCertificate(ctx context.Context) {
+func (d Daemon) watchCertificate(ctx context.Context) {
 	wait.UntilWithContext(ctx, func(context.Context) {
 		var warnings []reason.Notice
 		if message := d.Client.CertificateWarning(); message != "" {

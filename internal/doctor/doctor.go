@@ -16,6 +16,7 @@ import (
 
 	"github.com/yc-node/yc-node/internal/cli"
 	"github.com/yc-node/yc-node/internal/kube"
+	"github.com/yc-node/yc-node/pkg/keys"
 )
 
 // Result is how a check went.
@@ -124,6 +125,19 @@ func (r *Report) Cluster(ctx context.Context, target kube.Target, rights []kube.
 		r.Pass("rights", fmt.Sprintf("has all %d that it needs", len(rights)))
 	}
 	return client
+}
+
+// Pause checks the operator's pause switch. stops names what it stops.
+func (r *Report) Pause(ctx context.Context, client *kube.Client, stops string) {
+	paused, err := client.Paused(ctx)
+	switch {
+	case err != nil:
+		r.Fail("pause", err.Error(), "Grant the right to get the namespace kube-system. Until then, "+stops+" count as paused.")
+	case paused:
+		r.Warn("pause", stops+" are paused", "kubectl annotate namespace kube-system "+keys.AnnotationPause+"-")
+	default:
+		r.Pass("pause", "not paused")
+	}
 }
 
 // certificate adds a check only where the credential is a client certificate.

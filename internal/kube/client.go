@@ -17,6 +17,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/client-go/rest"
+
+	"github.com/yc-node/yc-node/pkg/keys"
 )
 
 // requestTimeout bounds every request but a watch.
@@ -117,4 +119,14 @@ func (c *Client) Lease(ctx context.Context, namespace, name string) (*coordinati
 func (c *Client) CreateEvent(ctx context.Context, event *corev1.Event) error {
 	_, err := send[corev1.Event](ctx, c.core.Post().Namespace(event.Namespace).Resource("events").Body(event))
 	return err
+}
+
+// Paused reports whether the operator has set the pause annotation on kube-system.
+func (c *Client) Paused(ctx context.Context) (bool, error) {
+	namespace, err := c.Namespace(ctx, metav1.NamespaceSystem)
+	if err != nil {
+		return false, err
+	}
+	_, paused := namespace.Annotations[keys.AnnotationPause]
+	return paused, nil
 }

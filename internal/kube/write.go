@@ -38,6 +38,7 @@ type NodePatch struct {
 	// A nil value removes its key.
 	Labels, Annotations map[string]*string
 	ProviderID          string
+	Unschedulable       *bool
 	// Taints, where not nil, replaces the whole list.
 	Taints *[]corev1.Taint
 }
@@ -58,8 +59,9 @@ type patchBody struct {
 		Annotations     map[string]*string `json:"annotations,omitempty"`
 	} `json:"metadata"`
 	Spec struct {
-		ProviderID string          `json:"providerID,omitempty"`
-		Taints     *[]corev1.Taint `json:"taints,omitempty"`
+		ProviderID    string          `json:"providerID,omitempty"`
+		Unschedulable *bool           `json:"unschedulable,omitempty"`
+		Taints        *[]corev1.Taint `json:"taints,omitempty"`
 	} `json:"spec,omitzero"`
 	Status struct {
 		Addresses  []addressEntry         `json:"addresses,omitempty"`
@@ -113,6 +115,7 @@ func (p NodePatch) body() patchBody {
 	var body patchBody
 	body.Metadata.Labels, body.Metadata.Annotations = p.Labels, p.Annotations
 	body.Spec.ProviderID, body.Spec.Taints = p.ProviderID, p.Taints
+	body.Spec.Unschedulable = p.Unschedulable
 	return body
 }
 

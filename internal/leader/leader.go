@@ -26,9 +26,9 @@ const (
 	callTimeout   = renewDeadline / 2
 )
 
-// Run stands for election until ctx ends, and calls lead for each term that it
+// run stands for election until ctx ends, and calls lead for each term that it
 // wins. lead must return when its context ends. The Lease is released on exit.
-func (e Election) Run(ctx context.Context, client *kube.Client, log *slog.Logger, lead func(context.Context, *Term)) error {
+func (e Election) run(ctx context.Context, client *kube.Client, log *slog.Logger, lead func(context.Context, *Term)) error {
 	leases, err := coordinationv1.NewForConfigAndClient(client.Config())
 	if err != nil {
 		return fmt.Errorf("making a client for Leases: %w", err)

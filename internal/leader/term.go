@@ -12,6 +12,9 @@ import (
 // ErrNotLeading is what a write gets once the Lease may be another's.
 var ErrNotLeading = errors.New("this replica no longer leads")
 
+// Fence runs a write only while we lead, and cuts it off when we might not.
+type Fence func(ctx context.Context, write func(context.Context) error) error
+
 // Term is one unbroken stretch of leadership.
 //
 // client-go notices a lost Lease only after failing to renew it for the whole

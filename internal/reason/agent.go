@@ -2,12 +2,14 @@ package reason
 
 // The agent's changes.
 const (
-	NodeInitialized  Reason = "NodeInitialized"
-	AddressesUpdated Reason = "AddressesUpdated"
-	NodeUpdated      Reason = "NodeUpdated"
-	GateWaiting      Reason = "GateWaiting"
-	GatesPassed      Reason = "GatesPassed"
-	MaintenanceEnded Reason = "MaintenanceEnded"
+	NodeInitialized   Reason = "NodeInitialized"
+	AddressesUpdated  Reason = "AddressesUpdated"
+	NodeUpdated       Reason = "NodeUpdated"
+	GateWaiting       Reason = "GateWaiting"
+	GatesPassed       Reason = "GatesPassed"
+	RebootRequired    Reason = "RebootRequired"
+	RebootNotRequired Reason = "RebootNotRequired"
+	MaintenanceEnded  Reason = "MaintenanceEnded"
 )
 
 // The agent's warnings.
@@ -29,7 +31,7 @@ const (
 // Agent returns the agent's reasons.
 func Agent() Catalogue {
 	return Catalogue{
-		Normal: []Reason{NodeInitialized, AddressesUpdated, NodeUpdated, GateWaiting, GatesPassed, MaintenanceEnded},
+		Normal: []Reason{NodeInitialized, AddressesUpdated, NodeUpdated, GateWaiting, GatesPassed, MaintenanceEnded, RebootRequired, RebootNotRequired},
 		Warning: []Reason{
 			MaintenanceAnnounced, MetadataUnavailable, ProviderIDMismatch, NodeIPNotFound, NoInternalAddress, WritesUndone,
 			DeclarationSkipped, TaintNotApplied, RemovalRefused, ConfigInvalid, RecordUnreadable, WriteFailed,

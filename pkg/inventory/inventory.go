@@ -34,11 +34,9 @@ type Client struct {
 	compute computepb.InstanceServiceClient
 }
 
-// New returns a Client with a connection of its own. It makes no request.
-func New(options Options) *Client { return NewWithConn(cloudapi.New(options)) }
-
-// NewWithConn returns a Client that shares a connection, and so its token.
-func NewWithConn(conn *cloudapi.Conn) *Client {
+// New returns a Client. It makes no request.
+func New(options Options) *Client {
+	conn := cloudapi.New(options)
 	return &Client{conn, computepb.NewInstanceServiceClient(conn)}
 }
 
@@ -74,7 +72,7 @@ func (c *Client) Get(ctx context.Context, id string) (VM, error) {
 	if cloudapi.Code(err) == codes.NotFound {
 		return VM{}, ErrNotFound
 	}
-	return vmOf(instance), err
+	return FromInstance(instance), err
 }
 
 func (c *Client) list(ctx context.Context, folderID, filter string) ([]VM, error) {
@@ -91,7 +89,7 @@ func (c *Client) list(ctx context.Context, folderID, filter string) ([]VM, error
 		}
 		vms = slices.Grow(vms, len(page.GetInstances()))
 		for _, instance := range page.GetInstances() {
-			vms = append(vms, vmOf(instance))
+			vms = append(vms, FromInstance(instance))
 		}
 		request.PageToken = page.GetNextPageToken()
 		if request.GetPageToken() == "" {

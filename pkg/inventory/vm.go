@@ -17,6 +17,9 @@ const (
 	Stopped  Status = "STOPPED"
 	Crashed  Status = "CRASHED"
 	Deleting Status = "DELETING"
+
+	Provisioning Status = "PROVISIONING"
+	Starting     Status = "STARTING"
 )
 
 // VM is what yc-node needs to know of an instance.
@@ -53,7 +56,8 @@ func (vm VM) WithAddresses(addresses ...netip.Addr) VM {
 	return vm
 }
 
-func vmOf(instance *computepb.Instance) VM {
+// FromInstance cuts an instance of the Compute API down to a VM.
+func FromInstance(instance *computepb.Instance) VM {
 	vm := VM{
 		ID:          instance.GetId(),
 		Name:        instance.GetName(),

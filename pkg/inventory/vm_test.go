@@ -8,7 +8,7 @@ import (
 )
 
 func TestAVMHasItsFQDNAndTheAddressesOfAllItsNICs(t *testing.T) {
-	got := vmOf(&computepb.Instance{
+	got := FromInstance(&computepb.Instance{
 		Status: computepb.Instance_RUNNING,
 		Fqdn:   "worker-1.ru-central1.internal",
 		NetworkInterfaces: []*computepb.NetworkInterface{

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Runs after an install or an upgrade. It enables nothing: neither service can start without its kubeconfig.
+# Runs after an install or an upgrade. It enables nothing: no service can start without its kubeconfig.
 set -e
 
 systemd-sysusers ${DPKG_ROOT:+--root="$DPKG_ROOT"} yc-node.conf
@@ -8,5 +8,5 @@ systemd-tmpfiles ${DPKG_ROOT:+--root="$DPKG_ROOT"} --create yc-node.conf
 if [ -d "$DPKG_ROOT/run/systemd/system" ]; then
 	systemctl daemon-reload
 	# A service that fails to start is in the journal already, and must not leave the package half installed.
-	systemctl try-restart yc-node-agent.service yc-node-pruner.service || true
+	systemctl try-restart yc-node-agent.service yc-node-pruner.service yc-node-controller.service || true
 fi

@@ -3,7 +3,7 @@
 set -e
 
 if [ "$1" = purge ]; then
-	rm -rf "$DPKG_ROOT/etc/yc-node/agent" "$DPKG_ROOT/etc/yc-node/pruner"
+	rm -rf "$DPKG_ROOT/etc/yc-node/agent" "$DPKG_ROOT/etc/yc-node/pruner" "$DPKG_ROOT/etc/yc-node/controller"
 fi
 
 if [ -d "$DPKG_ROOT/run/systemd/system" ]; then

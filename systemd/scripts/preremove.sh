@@ -4,9 +4,9 @@ set -e
 
 case "$1" in
 remove | 0)
-	systemctl ${DPKG_ROOT:+--root="$DPKG_ROOT"} --no-reload disable yc-node-agent.service yc-node-pruner.service
+	systemctl ${DPKG_ROOT:+--root="$DPKG_ROOT"} --no-reload disable yc-node-agent.service yc-node-pruner.service yc-node-controller.service
 	if [ -d "$DPKG_ROOT/run/systemd/system" ]; then
-		systemctl stop yc-node-agent.service yc-node-pruner.service
+		systemctl stop yc-node-agent.service yc-node-pruner.service yc-node-controller.service
 	fi
 	;;
 esac

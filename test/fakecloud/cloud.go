@@ -14,8 +14,10 @@ import (
 	"time"
 
 	computepb "github.com/yandex-cloud/go-genproto/yandex/cloud/compute/v1"
+	grouppb "github.com/yandex-cloud/go-genproto/yandex/cloud/compute/v1/instancegroup"
 	endpointpb "github.com/yandex-cloud/go-genproto/yandex/cloud/endpoint"
 	iampb "github.com/yandex-cloud/go-genproto/yandex/cloud/iam/v1"
+	operationpb "github.com/yandex-cloud/go-genproto/yandex/cloud/operation"
 	"google.golang.org/grpc"
 )
 
@@ -35,10 +37,16 @@ type Method string
 
 // The methods that the cloud serves.
 const (
-	List        Method = computepb.InstanceService_List_FullMethodName
-	Get         Method = computepb.InstanceService_Get_FullMethodName
-	CreateToken Method = iampb.IamTokenService_Create_FullMethodName
-	Discover    Method = endpointpb.ApiEndpointService_List_FullMethodName
+	List           Method = computepb.InstanceService_List_FullMethodName
+	Get            Method = computepb.InstanceService_Get_FullMethodName
+	ListOperations Method = computepb.InstanceService_ListOperations_FullMethodName
+	StartVM        Method = computepb.InstanceService_Start_FullMethodName
+	RestartVM      Method = computepb.InstanceService_Restart_FullMethodName
+	GetOperation   Method = operationpb.OperationService_Get_FullMethodName
+	ListGroups     Method = grouppb.InstanceGroupService_List_FullMethodName
+	ListGroupVMs   Method = grouppb.InstanceGroupService_ListInstances_FullMethodName
+	CreateToken    Method = iampb.IamTokenService_Create_FullMethodName
+	Discover       Method = endpointpb.ApiEndpointService_List_FullMethodName
 )
 
 // Options choose how the gRPC API is reached.
@@ -61,11 +69,14 @@ type Cloud struct {
 	faults  Faults
 	hooks   Hooks
 	changed broadcast // of faults
+	groups  []group
+
+	operations *operations
 }
 
 // Start serves an empty cloud.
 func Start(options Options) (*Cloud, error) {
-	c := &Cloud{iam: newIAM(), vms: map[string]*VM{}, calls: map[Method]int{}}
+	c := &Cloud{iam: newIAM(), vms: map[string]*VM{}, calls: map[Method]int{}, operations: newOperations()}
 	c.Grant(DefaultAccount, DefaultFolder)
 
 	serverOptions := []grpc.ServerOption{grpc.UnaryInterceptor(c.intercept)}
@@ -84,6 +95,8 @@ func Start(options Options) (*Cloud, error) {
 	}
 	c.server = grpc.NewServer(serverOptions...)
 	computepb.RegisterInstanceServiceServer(c.server, instanceService{cloud: c})
+	operationpb.RegisterOperationServiceServer(c.server, operationService{cloud: c})
+	grouppb.RegisterInstanceGroupServiceServer(c.server, groupService{cloud: c})
 	iampb.RegisterIamTokenServiceServer(c.server, tokenService{iam: c.iam})
 	endpointpb.RegisterApiEndpointServiceServer(c.server, discoveryService{address: c.Endpoint()})
 	go c.server.Serve(c.listener) //nolint:errcheck // It returns when Close stops it.
@@ -93,6 +106,7 @@ func Start(options Options) (*Cloud, error) {
 // Close stops the gRPC server and every metadata server.
 func (c *Cloud) Close() {
 	c.server.Stop()
+	c.operations.close()
 	c.mu.Lock()
 	vms := slices.Collect(maps.Values(c.vms))
 	c.mu.Unlock()

@@ -24,6 +24,7 @@ func (s discoveryService) List(context.Context, *endpointpb.ListApiEndpointsRequ
 	return &endpointpb.ListApiEndpointsResponse{Endpoints: []*endpointpb.ApiEndpoint{
 		{Id: "compute", Address: s.address},
 		{Id: "iam", Address: s.address},
+		{Id: "operation", Address: s.address},
 	}}, nil
 }
 

@@ -13,14 +13,17 @@ type Faults struct {
 	// lookups of VMs that are or were in it.
 	Folder string
 
-	Deny           bool     // List and Get answer PermissionDenied
-	Blind          bool     // listings are empty and every Get answers NotFound
-	FailPage       int      // this page of each listing, counted from 1, answers Unavailable
-	FailLookups    bool     // Get answers Unavailable
-	HiddenFromList []string // IDs
-	HiddenFromGet  []string // IDs
-	PageSize       int      // pages are no longer than this, whatever was asked for
-	LoopPages      bool     // the last page leads back to the first
+	Deny                bool     // List and Get answer PermissionDenied
+	Blind               bool     // listings are empty and every Get answers NotFound
+	FailPage            int      // this page of each listing, counted from 1, answers Unavailable
+	FailLookups         bool     // Get answers Unavailable
+	HiddenFromList      []string // IDs
+	HiddenFromGet       []string // IDs
+	PageSize            int      // pages are no longer than this, whatever was asked for
+	NoCapacityInCall    bool     // a lack of capacity fails Start itself, and not its operation
+	FailRestarts        bool     // a restart's operation fails, and the VM runs on
+	NoOperationMetadata bool     // only its description tells what an operation is
+	LoopPages           bool     // the last page leads back to the first
 }
 
 // in returns the faults that apply to a folder.
@@ -56,20 +59,20 @@ func (c *Cloud) waitOutHang(ctx context.Context) error {
 	}
 }
 
-// Call describes a List or Get to a hook.
+// Call describes a call to a hook.
 type Call struct {
 	Method     Method
 	Folder     string // List
 	Filter     string // List
 	Page       int    // List, from 1
-	InstanceID string // Get
+	InstanceID string // Get, ListOperations, StartVM and RestartVM
 }
 
 // A Hook runs inside a call, on the server's goroutine, and may block or change
 // the cloud. An error, best made with status.Error, becomes the call's answer.
 type Hook func(ctx context.Context, call Call) error
 
-// Hooks let a test act at an exact point of a List or Get.
+// Hooks let a test act at an exact point of a call.
 type Hooks struct {
 	Before Hook // before the token is checked and the model is read
 	After  Hook // once the answer is decided, before it is sent

@@ -30,7 +30,7 @@ const (
 	maxJWTLifetime = time.Hour
 )
 
-type grant struct{ account, folder string }
+type grant struct{ account, folder, role string }
 
 type iamToken struct {
 	account string
@@ -68,14 +68,45 @@ func newIAM() *iam {
 func (c *Cloud) Grant(account, folder string) {
 	c.iam.mu.Lock()
 	defer c.iam.mu.Unlock()
-	c.iam.grants[grant{account, folder}] = true
+	c.iam.grants[grant{account, folder, auditor}] = true
+}
+
+// The roles that writes need. Grant gives the one for reading.
+const (
+	auditor  = "compute.auditor"
+	Operator = "compute.operator"
+)
+
+// GrantRoles gives an account further roles on a folder.
+func (c *Cloud) GrantRoles(account, folder string, roles ...string) {
+	c.iam.mu.Lock()
+	defer c.iam.mu.Unlock()
+	for _, role := range roles {
+		c.iam.grants[grant{account, folder, role}] = true
+	}
+}
+
+// authorize checks the call's token, and that its account has one of the roles.
+func (i *iam) authorize(ctx context.Context, folder string, roles ...string) error {
+	account, err := i.authenticate(ctx)
+	if err != nil {
+		return err
+	}
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	for _, role := range roles {
+		if i.grants[grant{account, folder, role}] {
+			return nil
+		}
+	}
+	return status.Error(codes.PermissionDenied, "Permission denied")
 }
 
 // Ungrant takes the role away.
 func (c *Cloud) Ungrant(account, folder string) {
 	c.iam.mu.Lock()
 	defer c.iam.mu.Unlock()
-	delete(c.iam.grants, grant{account, folder})
+	delete(c.iam.grants, grant{account, folder, auditor})
 }
 
 // SetTokenLifetime applies to IAM tokens issued from now on. It starts at 12 hours.
@@ -186,7 +217,7 @@ func (i *iam) issue(account string) (token string, expires time.Time) {
 func (i *iam) mayRead(account, folder string) bool {
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	return i.grants[grant{account, folder}]
+	return i.grants[grant{account, folder, auditor}]
 }
 
 // authenticate returns the account behind a call's IAM token.

@@ -116,8 +116,9 @@ func (s Spec) withDefaults(serial int) Spec {
 
 // VM is a handle on one virtual machine. It is safe for concurrent use.
 type VM struct {
-	id  string
-	iam *iam
+	id         string
+	iam        *iam
+	operations *operations
 
 	mu       sync.Mutex
 	spec     Spec // replaced whole, so a reader may keep a copy
@@ -125,6 +126,8 @@ type VM struct {
 	fault    MetadataFault
 	latency  time.Duration // of metadata
 	changed  broadcast
+	onPower  func(on bool)
+	boots    int
 	metadata *metadataServer // nil until MetadataURL is called
 }
 
@@ -136,7 +139,7 @@ func (c *Cloud) AddVM(spec Spec) *VM {
 	if c.vms[spec.ID] != nil {
 		panic("fakecloud: an ID is never reused, but " + spec.ID + " was")
 	}
-	vm := &VM{id: spec.ID, iam: c.iam, spec: spec}
+	vm := &VM{id: spec.ID, iam: c.iam, operations: c.operations, spec: spec}
 	c.vms[vm.id] = vm
 	return vm
 }

@@ -134,7 +134,7 @@ func (c *Cluster) connectAdmin(context.Context) error {
 	return err
 }
 
-// Clean deletes every Node, the Leases of kubelets and pruners, and the Events
+// Clean deletes every Node, the Leases of kubelets and leaders, the reboot queue, and the Events
 // about Nodes, and takes the pause annotation off kube-system.
 func (c *Cluster) Clean(ctx context.Context) error {
 	now, all := metav1.DeleteOptions{}, metav1.ListOptions{}
@@ -143,6 +143,8 @@ func (c *Cluster) Clean(ctx context.Context) error {
 		c.deleteNodes(ctx),
 		leases(corev1.NamespaceNodeLease).DeleteCollection(ctx, now, all),
 		leases(metav1.NamespaceSystem).DeleteCollection(ctx, now, metav1.ListOptions{FieldSelector: "metadata.name=" + PrunerName}),
+		leases(metav1.NamespaceSystem).DeleteCollection(ctx, now, metav1.ListOptions{FieldSelector: "metadata.name=" + ControllerName}),
+		c.Client.CoreV1().ConfigMaps(metav1.NamespaceSystem).DeleteCollection(ctx, now, metav1.ListOptions{FieldSelector: "metadata.name=yc-node-reboots"}),
 		c.Client.CoreV1().Events(metav1.NamespaceDefault).DeleteCollection(ctx, now, all),
 		c.SetPaused(ctx, false),
 	)

@@ -161,10 +161,12 @@ func (k *Kubelet) Register(ctx context.Context) error {
 
 // SetReady sets the Ready condition: True, or Unknown as after a long silence.
 func (k *Kubelet) SetReady(ctx context.Context, ready bool) error {
-	return k.cluster.UpdateNodeStatus(ctx, k.Name(), func(node *corev1.Node) {
-		others := slices.DeleteFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == corev1.NodeReady })
-		node.Status.Conditions = slices.Concat(others, []corev1.NodeCondition{readyCondition(ready)})
-	})
+	return k.cluster.UpdateNodeStatus(ctx, k.Name(), func(node *corev1.Node) { setReady(node, ready) })
+}
+
+func setReady(node *corev1.Node, ready bool) {
+	others := slices.DeleteFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == corev1.NodeReady })
+	node.Status.Conditions = slices.Concat(others, []corev1.NodeCondition{readyCondition(ready)})
 }
 
 // Renew writes the Lease once.

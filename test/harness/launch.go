@@ -11,10 +11,11 @@ import (
 	"github.com/yc-node/yc-node/test/fakecloud"
 )
 
-// The names of the two programs, which also begin their User-Agents.
+// The names of the programs, which also begin their User-Agents.
 const (
-	AgentName  = "yc-node-agent"
-	PrunerName = "yc-node-pruner"
+	AgentName      = "yc-node-agent"
+	PrunerName     = "yc-node-pruner"
+	ControllerName = "yc-node-controller"
 )
 
 // PrunerHostFolder holds the VM that a pruner runs on by default, apart from
@@ -60,7 +61,21 @@ func (c *Cluster) StartPruner(ctx context.Context, cloud *fakecloud.Cloud, launc
 	if err != nil {
 		return nil, err
 	}
-	s := setting{name: PrunerName, host: launch.Host, identity: identity, flags: []string{"--endpoint=" + cloud.Endpoint()}}
+	return c.startCentral(ctx, PrunerName, identity, cloud, launch)
+}
+
+// StartController runs the controller against a cloud, as an administrator unless
+// the Launch has a Kubeconfig. It does not wait for readiness.
+func (c *Cluster) StartController(ctx context.Context, cloud *fakecloud.Cloud, launch Launch) (*Program, error) {
+	identity, err := c.User(ControllerName, "system:masters")
+	if err != nil {
+		return nil, err
+	}
+	return c.startCentral(ctx, ControllerName, identity, cloud, launch)
+}
+
+func (c *Cluster) startCentral(ctx context.Context, name string, identity Identity, cloud *fakecloud.Cloud, launch Launch) (*Program, error) {
+	s := setting{name: name, host: launch.Host, identity: identity, flags: []string{"--endpoint=" + cloud.Endpoint()}}
 	if s.host == nil {
 		s.host = cloud.AddVM(fakecloud.Spec{Folder: PrunerHostFolder, ServiceAccount: fakecloud.DefaultAccount})
 		s.env = append(s.env, "YANDEX_CLOUD_FOLDER_ID="+fakecloud.DefaultFolder)

@@ -43,6 +43,7 @@ func MakePlan(ctx context.Context, s settings.Settings) (*Plan, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading the Node: %w; `yc-node-agent doctor` gives the fix", err)
 	}
+	in.RebootRequired = host.RebootRequired(s.Plan.RebootRequiredFile)
 	in.Host = readHost(ctx, in.Needs())
 	decided := plan.Decide(in)
 	// Empty lists, so that JSON has [] and not null.

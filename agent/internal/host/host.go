@@ -4,6 +4,7 @@ package host
 import (
 	"context"
 	"fmt"
+	"os"
 
 	"github.com/yc-node/yc-node/agent/internal/plan"
 	"github.com/yc-node/yc-node/internal/textfile"
@@ -20,6 +21,12 @@ func BootID(path string) (string, error) {
 		return "", fmt.Errorf("%s holds no boot ID: want 1 to 128 characters", path)
 	}
 	return text, nil
+}
+
+// RebootRequired reports whether the file that asks for a reboot exists. With no path, it does not.
+func RebootRequired(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
 }
 
 // Observer reads what a decision needs, and follows it for as long as it is

@@ -70,6 +70,10 @@ func Run(ctx context.Context, d daemon.Daemon, s settings.Settings, config decla
 		watchers.Go(func() { l.followConfig(ctx) })
 	}
 
+	if path := s.Plan.RebootRequiredFile; path != "" {
+		watchers.Go(func() { filewatch.Follow(ctx, d.Log, []string{path}, sources.wake) })
+	}
+
 	d.Health.Beat()
 	pace(ctx, sources.woken, func() outcome {
 		defer d.Health.Beat()
@@ -124,6 +128,7 @@ func (l *loop) converge(ctx context.Context, seen snapshot) (*corev1.Node, []rea
 	defer cancel()
 	result, err := l.writer.Converge(ctx, seen.node, func(node *corev1.Node) plan.Input {
 		in := plan.Input{Node: node, VM: seen.vm, Config: seen.config, Settings: l.settings.Plan, Now: time.Now()}
+		in.RebootRequired = host.RebootRequired(l.settings.Plan.RebootRequiredFile)
 		in.Host = l.host.Observe(ctx, in.Needs())
 		return in
 	})

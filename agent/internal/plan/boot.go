@@ -5,13 +5,13 @@ import (
 	"slices"
 
 	"github.com/yc-node/yc-node/agent/internal/declare"
-	"github.com/yc-node/yc-node/agent/internal/record"
+	"github.com/yc-node/yc-node/internal/managed"
 	"github.com/yc-node/yc-node/pkg/keys"
 )
 
 // bootTaints places the boot taints once a boot, and lifts them when the gates
 // pass. It returns what to record of them.
-func (d *draft) bootTaints(was record.Boot, permanent wanted) record.Boot {
+func (d *draft) bootTaints(was managed.Boot, permanent wanted) managed.Boot {
 	want := d.wantedBootTaints(permanent)
 	waitingFor := WaitingFor(d.in)
 	gatesPassed := d.in.Config.Gates.Any() && len(waitingFor) == 0
@@ -52,26 +52,26 @@ func (d *draft) wantedBootTaints(permanent wanted) wanted {
 }
 
 // bootTaintsDue returns the boot to record, and the taints that it has yet to get.
-func (d *draft) bootTaintsDue(was record.Boot, want wanted) (now record.Boot, due []string) {
+func (d *draft) bootTaintsDue(was managed.Boot, want wanted) (now managed.Boot, due []string) {
 	in := d.in
 	declared := len(in.Config.BootTaints)+len(declare.BootTaintList(in.VM.NodeBootTaints)) > 0
 	switch {
 	case !declared && in.VM.NoAttributes:
 		// The reply lacks the VM's attributes, which may declare some, so this boot stays open.
-		return record.Boot{BootID: was.BootID}, was.PendingBootTaints
+		return managed.Boot{BootID: was.BootID}, was.PendingBootTaints
 	case !declared:
-		return record.Boot{}, nil
+		return managed.Boot{}, nil
 	case needsBootTaints(in, was):
 		due = slices.Concat(want.keys(), want.reservedKeys)
 	case was.BootID == in.Settings.BootID:
 		due = was.PendingBootTaints
 	}
-	return record.Boot{BootID: in.Settings.BootID}, due
+	return managed.Boot{BootID: in.Settings.BootID}, due
 }
 
 // needsBootTaints tells a new boot from boot taints that were just configured on a
 // running machine, which must not taint a whole working fleet at once.
-func needsBootTaints(in Input, was record.Boot) bool {
+func needsBootTaints(in Input, was managed.Boot) bool {
 	if Uninitialized(in.Node) {
 		return true
 	}

@@ -7,7 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/yc-node/yc-node/agent/internal/record"
+	"github.com/yc-node/yc-node/internal/managed"
 	"github.com/yc-node/yc-node/internal/reason"
 	"github.com/yc-node/yc-node/pkg/keys"
 )
@@ -17,7 +17,7 @@ func gatesMayBeWaiting(in Input) bool {
 	if !in.Config.Gates.Any() {
 		return false
 	}
-	was, _ := record.Parse(in.Node.Annotations[keys.AnnotationManaged])
+	was, _ := managed.Parse(in.Node.Annotations[keys.AnnotationManaged])
 	return Uninitialized(in.Node) || was.BootID != in.Settings.BootID || len(was.BootTaints)+len(was.PendingBootTaints) > 0
 }
 

@@ -19,6 +19,8 @@ type Input struct {
 	Config   declare.Config
 	Settings Settings
 	Host     Host
+	// RebootRequired says that Settings.RebootRequiredFile exists.
+	RebootRequired bool
 	// Now stamps conditions. It decides nothing.
 	Now time.Time
 
@@ -35,6 +37,7 @@ type Settings struct {
 	AllowedKeys                      declare.AllowedKeys
 	VMLabels                         []string
 	VMLabelPrefix                    string
+	RebootRequiredFile               string
 	BootID                           string
 }
 

@@ -5,7 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/yc-node/yc-node/agent/internal/record"
+	"github.com/yc-node/yc-node/internal/managed"
 	"github.com/yc-node/yc-node/internal/reason"
 	"github.com/yc-node/yc-node/pkg/keys"
 	"github.com/yc-node/yc-node/pkg/metadata"
@@ -33,6 +33,7 @@ func Decide(in Input) Plan {
 	d.identity()
 	d.topology()
 	d.maintenance()
+	d.rebootRequired()
 	d.declarations()
 	d.initialize()
 	return d.Plan
@@ -91,7 +92,7 @@ func (d *draft) addresses() bool {
 
 // declarations applies what the operator declared, and records what we put there.
 func (d *draft) declarations() {
-	was, err := record.Parse(d.in.Node.Annotations[keys.AnnotationManaged])
+	was, err := managed.Parse(d.in.Node.Annotations[keys.AnnotationManaged])
 	if err != nil {
 		d.warn(reason.RecordUnreadable,
 			"The annotation %s cannot be read: %v. Until it can, the agent removes nothing that is no longer declared. "+
@@ -105,7 +106,7 @@ func (d *draft) declarations() {
 			ourTaints = append(ourTaints, id)
 		}
 	}
-	var now record.Record
+	var now managed.Record
 	now.Labels = d.converge(Label, declared.labels, was.Labels)
 	now.Annotations = d.converge(Annotation, declared.annotations, was.Annotations)
 	now.Taints = d.converge(Taint, declared.taints, ourTaints)
@@ -150,6 +151,19 @@ func (d *draft) maintenance() {
 	change := set(Taint, taint, "terminate", source)
 	change.Importance = Urgent
 	d.require(change)
+}
+
+// rebootRequired names the boot, so that a condition which is left over from the
+// last boot cannot cause another reboot.
+func (d *draft) rebootRequired() {
+	const source = "--reboot-required-file"
+	settings := d.in.Settings
+	if d.in.RebootRequired {
+		message := fmt.Sprintf("The file %s exists in the boot %s.", settings.RebootRequiredFile, settings.BootID)
+		d.condition(keys.ConditionRebootRequired, corev1.ConditionTrue, reason.RebootRequired, message, source)
+	} else {
+		d.condition(keys.ConditionRebootRequired, corev1.ConditionFalse, reason.RebootNotRequired, "No reboot is required.", source)
+	}
 }
 
 // initialize ends rule 1: the taint leaves last, and only a complete Node.

@@ -41,6 +41,7 @@ func (s *Settings) Declare(flags cli.FlagSet, program cli.Program) {
 	flags.List((*[]string)(&s.Plan.AllowedKeys), "allowed-keys", "A `list` of reserved keys that may be declared. One that ends in / is a prefix.")
 	flags.List(&s.Plan.VMLabels, "vm-labels", "A `list` of the VM's labels to copy to the Node.")
 	flags.Text(&s.Plan.VMLabelPrefix, "vm-label-prefix", "vm.yandex.cloud/", "The `prefix` of a copied VM label's key.")
+	flags.Text(&s.Plan.RebootRequiredFile, "reboot-required-file", "", "A `file`, such as /run/reboot-required, whose existence sets the condition yc-node/RebootRequired.")
 	flags.Text(&s.bootIDFile, "boot-id-file", "/proc/sys/kernel/random/boot_id", "A `file` whose text differs at each boot.")
 	s.Flags.Declare(flags, program)
 }

@@ -19,6 +19,8 @@ rbac:
   create: true
   # Gives the pruner's rights to the user yc-node-pruner, for a pruner under systemd.
   prunerUser: false
+  # The same for the user yc-node-controller, with the rights of controller.controllers.
+  controllerUser: false
 
 agent:
   enabled: true
@@ -30,6 +32,9 @@ agent:
   imagePullSecrets: []
   # The agent's config file: labels, annotations, taints, bootTaints and gates.
   config: {}
+  # A file on the host, such as /run/yc-node/reboot-required, whose existence asks
+  # the controller for a reboot. Its whole directory is mounted, so never /run itself.
+  rebootRequiredFile: ""
   # A port of the host.
   port: 9791
   priorityClassName: system-node-critical
@@ -103,9 +108,65 @@ pruner:
   extraVolumes: []
   extraVolumeMounts: []
 
+# Optional, and the only program that writes to the cloud. See docs/controller.md.
+controller:
+  enabled: false
+  # Any of kubelet-certificates, preempted and reboots. It gets the rights of these only.
+  controllers: []
+  dryRun: false
+  replicas: 1
+  image:
+    repository: yc-node-controller
+    tag: ""
+    pullPolicy: IfNotPresent
+  imagePullSecrets: []
+  # A Secret like the pruner's, for an account of the controller's own.
+  existingSecret: ""
+  # Lets it write to the cloud as its VM's account, whose token any pod there may take.
+  useVMServiceAccount: false
+  folderIDs: []
+  # The cloud labels that mark the cluster's VMs.
+  vmSelector: {}
+  reboots:
+    maxReboots: 1
+    # When planned reboots may start, such as [mon-fri] and "22:00-06:00". Empty means always.
+    days: []
+    hours: ""
+    timeZone: UTC
+    # A label selector. Outside these namespaces, a pod whose eviction is refused is
+    # deleted. Empty protects all, and grants no right to delete pods.
+    protectedNamespaces: ""
+    deleteEmptyDirData: false
+    # Such as 10m. Empty turns repairs off.
+    repairAfter: ""
+  # A port of the host.
+  port: 9793
+  priorityClassName: system-cluster-critical
+  resources:
+    requests:
+      cpu: 10m
+      memory: 64Mi
+  nodeSelector:
+    kubernetes.io/os: linux
+  # Its credentials are powerful, so it stays off the workers.
+  affinity:
+    nodeAffinity:
+      requiredDuringSchedulingIgnoredDuringExecution:
+        nodeSelectorTerms:
+          - matchExpressions:
+              - key: node-role.kubernetes.io/control-plane
+                operator: Exists
+  # Empty means enough to start on a new control plane node, and still leave a dead one.
+  tolerations: []
+  podAnnotations: {}
+  extraArgs: []
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
+
 monitoring:
   podMonitors:
-    # Also moves both listeners from loopback to every address of the host.
+    # Also moves the listeners from loopback to every address of the host.
     enabled: false
     interval: 30s
     labels: {}

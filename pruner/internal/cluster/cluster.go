@@ -7,10 +7,8 @@ import (
 	"log/slog"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/yc-node/yc-node/internal/kube"
-	"github.com/yc-node/yc-node/pkg/keys"
 	"github.com/yc-node/yc-node/pruner/internal/verdict"
 )
 
@@ -80,11 +78,4 @@ func (c *Cluster) Renewal(ctx context.Context, node string) (verdict.Renewal, er
 }
 
 // Paused reports whether the operator has paused pruning.
-func (c *Cluster) Paused(ctx context.Context) (bool, error) {
-	namespace, err := c.client.Namespace(ctx, metav1.NamespaceSystem)
-	if err != nil {
-		return false, err
-	}
-	_, paused := namespace.Annotations[keys.AnnotationPause]
-	return paused, nil
-}
+func (c *Cluster) Paused(ctx context.Context) (bool, error) { return c.client.Paused(ctx) }

@@ -8,27 +8,22 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/yc-node/yc-node/internal/kube"
+	"github.com/yc-node/yc-node/internal/leader"
 	"github.com/yc-node/yc-node/pruner/internal/verdict"
 )
 
 // lastReplyWait is how long an exit waits for the reply to a deletion.
 const lastReplyWait = 3 * time.Second
 
-// Fence runs a write only while we lead, and cuts it off when we might not.
-type Fence func(ctx context.Context, write func(context.Context) error) error
-
-// NoFence is for a pruner that runs without leader election.
-func NoFence(ctx context.Context, write func(context.Context) error) error { return write(ctx) }
-
 // Writer is the one place where the pruner writes to Nodes.
 type Writer struct {
 	cluster *Cluster
-	fence   Fence
+	fence   leader.Fence
 	log     *slog.Logger
 }
 
 // Writer returns a Writer behind a fence.
-func (c *Cluster) Writer(fence Fence, log *slog.Logger) Writer { return Writer{c, fence, log} }
+func (c *Cluster) Writer(fence leader.Fence, log *slog.Logger) Writer { return Writer{c, fence, log} }
 
 // Delete deletes a Node, unless it has changed. The API server finishes a deletion
 // that we hang up on, so the end of ctx does not cut the request off at once.

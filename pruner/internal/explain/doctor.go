@@ -11,7 +11,6 @@ import (
 	"github.com/yc-node/yc-node/internal/cloudconfig"
 	"github.com/yc-node/yc-node/internal/doctor"
 	"github.com/yc-node/yc-node/internal/kube"
-	"github.com/yc-node/yc-node/pkg/keys"
 	"github.com/yc-node/yc-node/pruner/internal/cluster"
 	"github.com/yc-node/yc-node/pruner/internal/settings"
 	"github.com/yc-node/yc-node/pruner/internal/verdict"
@@ -42,15 +41,7 @@ func Doctor(ctx context.Context, s settings.Settings) *doctor.Report {
 	default:
 		cloudconfig.DiagnoseListings(report, folders, verdict.JudgeListings(s.Rules, folders, view.Nodes()))
 	}
-	paused, err := view.Paused(ctx)
-	switch {
-	case err != nil:
-		report.Fail("pause", err.Error(), "Give the pruner the right to get the namespace kube-system. Until then it deletes nothing.")
-	case paused:
-		report.Warn("pause", "deletions and out-of-service taints are paused", "kubectl annotate namespace kube-system "+keys.AnnotationPause+"-")
-	default:
-		report.Pass("pause", "not paused")
-	}
+	report.Pause(ctx, client, "deletions and out-of-service taints")
 	s.Election.Diagnose(ctx, report, client)
 	return report
 }

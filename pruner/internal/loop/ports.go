@@ -44,21 +44,12 @@ type Handover interface {
 	SaveLater(text string)
 }
 
-// NoHandover is for a pruner that has no Lease to keep a text on.
-type NoHandover struct{}
+// dryRun is a Writer and a Handover that write nothing.
+type dryRun struct{}
 
-// Inherited implements Handover.
-func (NoHandover) Inherited() string { return "" }
-
-// Save implements Handover.
-func (NoHandover) Save(context.Context, string) error { return nil }
-
-// SaveLater implements Handover.
-func (NoHandover) SaveLater(string) {}
-
-// dryRunWriter writes nothing.
-type dryRunWriter struct{}
-
-func (dryRunWriter) Delete(context.Context, *verdict.Node) error                       { return nil }
-func (dryRunWriter) SetTaints(context.Context, *verdict.Node, []corev1.Taint) error    { return nil }
-func (dryRunWriter) SetLabels(context.Context, *verdict.Node, map[string]string) error { return nil }
+func (dryRun) Delete(context.Context, *verdict.Node) error                       { return nil }
+func (dryRun) SetTaints(context.Context, *verdict.Node, []corev1.Taint) error    { return nil }
+func (dryRun) SetLabels(context.Context, *verdict.Node, map[string]string) error { return nil }
+func (dryRun) Inherited() string                                                 { return "" }
+func (dryRun) Save(context.Context, string) error                                { return nil }
+func (dryRun) SaveLater(string)                                                  {}

@@ -70,8 +70,8 @@ type Pruner struct {
 // New returns a Pruner that has seen nothing.
 func New(config Config) *Pruner {
 	if config.DryRun {
-		config.Writer = dryRunWriter{}
-		config.Handover = NoHandover{}
+		config.Writer = dryRun{}
+		config.Handover = dryRun{}
 	}
 	inherited, err := journal.Parse(config.Handover.Inherited(), config.Now())
 	if err != nil {

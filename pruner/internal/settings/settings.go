@@ -3,12 +3,7 @@ package settings
 
 import (
 	"errors"
-	"math"
-	"strconv"
-	"strings"
 	"time"
-
-	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/yc-node/yc-node/internal/cli"
 	"github.com/yc-node/yc-node/internal/cloudconfig"
@@ -33,9 +28,8 @@ func (s *Settings) Declare(flags cli.FlagSet, program cli.Program) {
 	flags.DurationVar(&rules.Interval, "interval", 10*time.Second, "Time between listings.")
 	flags.DurationVar(&rules.GracePeriod, "grace-period", 30*time.Second, "How long a VM must be missing, and its kubelet silent, before its Node is deleted.")
 	flags.DurationVar(&rules.MinNodeAge, "min-node-age", 2*time.Minute, "A younger Node is never deleted.")
-	flags.Func("max-deletions",
-		"The `number` of deletions a minute, and of out-of-service taints, or a percentage of Nodes such as 5%. Default: the larger of 10 and 10%.",
-		s.setMaxDeletions)
+	flags.CountOrPercentage(&rules.MaxDeletions, "max-deletions",
+		"The `number` of deletions a minute, and of out-of-service taints, or a percentage of Nodes such as 5%. Default: the larger of 10 and 10%.")
 	flags.BoolVar(&rules.TrustEmptyFolder, "trust-empty-folder", false, "Trust an empty listing, for a folder that scales to no VMs.")
 	flags.DurationVar(&rules.OutOfServiceAfter, "out-of-service-after", 0,
 		"Add the out-of-service taint once a VM has been STOPPED, and its kubelet silent, this long. Default: off.")
@@ -44,21 +38,6 @@ func (s *Settings) Declare(flags cli.FlagSet, program cli.Program) {
 		"Delete a Node with no providerID that has been uninitialized and silent this long, if no VM fits its name or address. Default: off.")
 	s.Election.Declare(flags, program)
 	s.Flags.Declare(flags, program)
-}
-
-func (s *Settings) setMaxDeletions(text string) error {
-	text = strings.TrimSpace(text)
-	digits, isPercentage := strings.CutSuffix(text, "%")
-	number, err := strconv.Atoi(digits)
-	switch {
-	case err != nil, number < 0, isPercentage && number > 100:
-		return errors.New("want a whole number, 0 or more, or a percentage from 0% to 100%")
-	case isPercentage:
-		s.Rules.MaxDeletions = new(intstr.FromString(text))
-	default:
-		s.Rules.MaxDeletions = new(intstr.FromInt32(int32(min(number, math.MaxInt32))))
-	}
-	return nil
 }
 
 // Prepare completes the settings, and returns every fault in them.

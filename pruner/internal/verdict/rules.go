@@ -28,13 +28,13 @@ const (
 // Name is the rule's name in the manual and in `plan`.
 func (r Rule) Name() string {
 	return [...]string{
-		RuleOurNode:        "our Node",
-		RuleUnprotected:    "unprotected",
-		RuleTrustedListing: "trusted listing",
-		RuleVMMissing:      "VM missing",
-		RuleKubeletSilent:  "kubelet silent",
-		RuleLookup:         "lookup",
-		RuleLastChecks:     "last checks",
+		RuleOurNode:        "Node must be ours",
+		RuleUnprotected:    "Node must be unprotected",
+		RuleTrustedListing: "listing must be trusted",
+		RuleVMMissing:      "VM must be missing",
+		RuleKubeletSilent:  "kubelet must be silent",
+		RuleLookup:         "lookup must agree",
+		RuleLastChecks:     "last checks must pass",
 	}[r]
 }
 

@@ -18,7 +18,8 @@ import (
 	. "github.com/yc-node/yc-node/test/suite/support"
 )
 
-const allMonitoring = `monitoring: {podMonitors: {enabled: true, labels: {release: a}}, rules: {enabled: true}, dashboard: {enabled: true}}`
+const allMonitoring = `monitoring: {podMonitors: {enabled: true, labels: {release: a}}, rules: {enabled: true}, dashboard: {enabled: true}}
+controller: {enabled: true, controllers: [kubelet-certificates]}`
 
 type rule struct {
 	Alert       string            `json:"alert,omitempty"`
@@ -103,7 +104,7 @@ var _ = Describe("Monitoring", func() {
 	})
 
 	It("links each alert to its entry on the troubleshooting page", func() {
-		for _, alert := range alertsOf(render(`monitoring: {rules: {enabled: true, runbookURL: "https://example.com/help"}}`)) {
+		for _, alert := range alertsOf(render(allMonitoring, "--set=monitoring.rules.runbookURL=https://example.com/help")) {
 			Expect(alert.Annotations).To(HaveKeyWithValue("runbook_url", "https://example.com/help#"+strings.ToLower(alert.Alert)))
 			Expect(readPage("troubleshooting.md")).To(MatchRegexp("(?m)^#+ `?%s`?$", alert.Alert))
 			Expect(readPage("monitoring.md")).To(ContainSubstring("[" + alert.Alert + "]"))
@@ -124,7 +125,10 @@ var _ = Describe("Monitoring", func() {
 		agent, pruner := suite.StartAgent(vm), suite.StartPruner("--interval=250ms")
 		suite.StartKubelet(harness.KubeletOptions{Name: "worker"})
 		Eventually(suite.Events("worker", "NodeLabeled")).ShouldNot(BeEmpty())
+		controller := suite.LaunchController(harness.Launch{Args: []string{"--controllers=reboots", "--interval=250ms"}})
+		Eventually(controller.Metrics).Should(HaveKey("yc_node_controller_objects"))
 		families := Must(agent.Metrics())
+		maps.Copy(families, Must(controller.Metrics()))
 		maps.Copy(families, Must(pruner.Metrics()))
 
 		objects := render(allMonitoring)

@@ -61,9 +61,9 @@ var _ = Describe("yc-node-kubeconfig", Ordered, ContinueOnFailure, func() {
 			Expect(complaint(m.kubeconfigCommand(append([]string{"--output", file}, args...)...))).To(ContainSubstring(fault))
 			Expect(file).NotTo(BeAnExistingFile())
 		},
-		Entry("no role", `"agent NODE" or "pruner"`),
-		Entry("no node", `"agent NODE" or "pruner"`, "agent"),
-		Entry("two nodes", `"agent NODE" or "pruner"`, "agent", "a", "b"),
+		Entry("no role", `"agent NODE", "pruner" or "controller"`),
+		Entry("no node", `"agent NODE", "pruner" or "controller"`, "agent"),
+		Entry("two nodes", `"agent NODE", "pruner" or "controller"`, "agent", "a", "b"),
 		Entry("an empty name", "not a Node's name", "agent", ""),
 		Entry("upper case", "lower-case", "agent", "Worker-1"),
 		Entry("a name that would change the subject", "not a Node's name", "agent", "worker-1/O=others"),

@@ -16,7 +16,7 @@ import (
 	"github.com/yc-node/yc-node/test/suite/support"
 )
 
-const bothUnits = "yc-node-agent.service yc-node-pruner.service"
+const allUnits = "yc-node-agent.service yc-node-pruner.service yc-node-controller.service"
 
 // A scratchRoot is an empty system for dpkg to install into. The maintainer
 // scripts find stand-ins for systemd's commands, which only record their arguments.
@@ -78,8 +78,8 @@ var _ = Describe("The packages", func() {
 		It("installs the programs, makes their users and folders, and starts nothing", func() {
 			Expect(r.dpkg("--install", packageFile(packageDir, "deb"))).To(HaveExactElements(
 				"systemd-sysusers yc-node.conf", "systemd-tmpfiles --create yc-node.conf",
-				"systemctl daemon-reload", "systemctl try-restart "+bothUnits))
-			for _, program := range []string{"yc-node-agent", "yc-node-pruner"} {
+				"systemctl daemon-reload", "systemctl try-restart "+allUnits))
+			for _, program := range []string{"yc-node-agent", "yc-node-pruner", "yc-node-controller"} {
 				Expect(output(command(r.path("/usr/bin/"+program), "--version"))).To(Equal(program + " " + version + "\n"))
 			}
 			Expect(permissions(r.path("/etc/yc-node/pruner.env"))).To(Equal(os.FileMode(0o600)))
@@ -98,13 +98,13 @@ var _ = Describe("The packages", func() {
 
 			Expect(readFile(r.path("/var/lib/dpkg/status"))).To(ContainSubstring("Version: 1.2.4-1"))
 			expectOperatorsFiles()
-			Expect(calls).To(ContainElement("systemctl try-restart " + bothUnits))
+			Expect(calls).To(ContainElement("systemctl try-restart " + allUnits))
 			Expect(calls).NotTo(ContainElement(MatchRegexp("stop|disable")))
 		})
 
 		It("stops and disables the services on removal, and keeps the operator's files", func() {
 			Expect(r.dpkg("--remove", "yc-node")).To(HaveExactElements(
-				"systemctl --no-reload disable "+bothUnits, "systemctl stop "+bothUnits, "systemctl daemon-reload"))
+				"systemctl --no-reload disable "+allUnits, "systemctl stop "+allUnits, "systemctl daemon-reload"))
 			Expect(r.path("/usr/bin/yc-node-agent")).NotTo(BeAnExistingFile())
 			expectOperatorsFiles()
 		})
@@ -131,13 +131,13 @@ var _ = Describe("The packages", func() {
 
 		It("marks each file in /etc as config that an upgrade must not replace", func() {
 			files := regexp.MustCompile(`(?m)^/etc/yc-node/.*`).FindAllString(queryRPM(`[%{FILENAMES} %{FILEFLAGS:fflags}\n]`), -1)
-			Expect(files).To(ConsistOf("/etc/yc-node/agent.env cn", "/etc/yc-node/agent.yaml cn", "/etc/yc-node/pruner.env cn"))
+			Expect(files).To(ConsistOf("/etc/yc-node/agent.env cn", "/etc/yc-node/agent.yaml cn", "/etc/yc-node/pruner.env cn", "/etc/yc-node/controller.env cn"))
 		})
 
 		It("stops the services on removal, but not when the old version leaves after an upgrade", func() {
 			r, script := newScratchRoot(), suite.WriteFile("preun", queryRPM("%{PREUN}"))
 			Expect(r.calls(command("sh", script, "1"))).To(BeEmpty())
-			Expect(r.calls(command("sh", script, "0"))).To(ContainElement("systemctl stop " + bothUnits))
+			Expect(r.calls(command("sh", script, "0"))).To(ContainElement("systemctl stop " + allUnits))
 		})
 	})
 

@@ -16,7 +16,7 @@ var _ = Describe("The units", Ordered, ContinueOnFailure, func() {
 	var analyze string
 	BeforeAll(func() { m, analyze = newMachine(), support.Must(harness.Tool("systemd-analyze")) })
 
-	for _, role := range []string{"agent", "pruner"} {
+	for _, role := range []string{"agent", "pruner", "controller"} {
 		program := "yc-node-" + role
 
 		Describe(program+".service", func() {

@@ -17,3 +17,19 @@ roleRef:
 subjects:
   {{- toYaml .subjects | nindent 2 }}
 {{- end }}
+
+{{/* A binding of the controller's, and its role up to the list of rules, which the caller adds. */}}
+{{- define "yc-node.controllerRole" -}}
+{{ include "yc-node.binding" (merge (dict "component" "controller") .) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ empty .namespace | ternary "ClusterRole" "Role" }}
+metadata:
+  name: {{ .name }}
+  {{- with .namespace }}
+  namespace: {{ . }}
+  {{- end }}
+  labels:
+    {{- include "yc-node.labels" "controller" | nindent 4 }}
+rules:
+{{- end }}

@@ -2,6 +2,10 @@
 {{- $agent := .Values.agent }}
 {{- $config := $agent.config | default dict }}
 {{- include "yc-node.checkConfig" $config }}
+{{- $rebootDirectory := $agent.rebootRequiredFile | default "" | trim | clean | dir }}
+{{- if and $agent.rebootRequiredFile (has $rebootDirectory (list "." "/" "/run" "/var" "/var/run")) }}
+  {{- fail "agent.rebootRequiredFile must be an absolute path in a directory of its own, such as /run/yc-node/reboot-required: all of /run would give the agent the container runtime's socket. See docs/reboots.md" }}
+{{- end }}
 {{- $shared := dict "root" . "program" $agent "needsDBus" (dig "gates" "units" list $config) -}}
 apiVersion: v1
 kind: ServiceAccount
@@ -68,6 +72,10 @@ spec:
             - name: DBUS_SYSTEM_BUS_ADDRESS
               value: unix:path=/run/dbus/system_bus_socket
             {{- end }}
+            {{- with $agent.rebootRequiredFile }}
+            - name: YC_NODE_REBOOT_REQUIRED_FILE
+              value: {{ printf "/host/reboot/%s" (trim . | base) | quote }}
+            {{- end }}
             {{- with $agent.extraEnv }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -82,6 +90,11 @@ spec:
               mountPath: /run/dbus
               readOnly: true
             {{- end }}
+            {{- if $agent.rebootRequiredFile }}
+            - name: reboot
+              mountPath: /host/reboot
+              readOnly: true
+            {{- end }}
             {{- with $agent.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -94,6 +107,12 @@ spec:
         - name: dbus
           hostPath:
             path: /run/dbus
+            type: DirectoryOrCreate
+        {{- end }}
+        {{- if $agent.rebootRequiredFile }}
+        - name: reboot
+          hostPath:
+            path: {{ quote $rebootDirectory }}
             type: DirectoryOrCreate
         {{- end }}
         {{- with $agent.extraVolumes }}

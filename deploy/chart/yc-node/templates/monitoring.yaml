@@ -1,6 +1,6 @@
 {{- $monitoring := .Values.monitoring }}
-{{- range $component := list "agent" "pruner" }}
-{{- if and $monitoring.podMonitors.enabled (get $.Values $component).enabled }}
+{{- range $component := list "agent" "pruner" "controller" }}
+{{- if and $monitoring.podMonitors.enabled (get $.Values $component | default dict).enabled }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
@@ -28,6 +28,9 @@ spec:
 {{- /* Without a pruner, the alert for a missing leader would never end. */}}
 {{- if or .Values.pruner.enabled .Values.rbac.prunerUser }}
   {{- $groups = concat $groups (.Files.Get "files/pruner-alerts.yaml" | fromYaml).groups }}
+{{- end }}
+{{- if or (.Values.controller | default dict).enabled .Values.rbac.controllerUser }}
+  {{- $groups = concat $groups (.Files.Get "files/controller-alerts.yaml" | fromYaml).groups }}
 {{- end }}
 {{- range $groups }}
   {{- range .rules }}

@@ -157,3 +157,53 @@ tests:
             exp_annotations:
               summary: "The client certificate of the pruner on a ends within 30 days."
               runbook_url: docs/troubleshooting.md#ycnodeprunercertificateexpiring
+
+  - name: all goes wrong for the controller
+    interval: 1m
+    input_series:
+      - {series: 'yc_node_controller_leader', values: 0x20}
+      - {series: 'yc_node_controller_listing_trusted{folder="a"}', values: 0x20}
+      - {series: 'yc_node_controller_warnings{reason="BootTimedOut"}', values: 1x20}
+      - {series: 'yc_node_controller_warnings{reason="DrainBlocked"}', values: 1x20}
+      - {series: 'yc_node_controller_client_certificate_expiry_timestamp_seconds{instance="a"}', values: 2592300x20}
+    alert_rule_test:
+      - {alertname: YCNodeControllerLeaderless, eval_time: 0m, exp_alerts: []}
+      - alertname: YCNodeControllerLeaderless
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "No controller leads, or only one in a dry run."
+              runbook_url: docs/troubleshooting.md#ycnodecontrollerleaderless
+      - {alertname: YCNodeControllerBlind, eval_time: 0m, exp_alerts: []}
+      - alertname: YCNodeControllerBlind
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, folder: a}
+            exp_annotations:
+              summary: "The controller has no trusted listing of the folder a, and changes nothing for its VMs."
+              runbook_url: docs/troubleshooting.md#ycnodecontrollerblind
+      - {alertname: YCNodeRebootHalted, eval_time: 0m, exp_alerts: []}
+      - alertname: YCNodeRebootHalted
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "A Node has not come back from its reboot, and the queue waits for it."
+              runbook_url: docs/troubleshooting.md#ycnodereboothalted
+      - {alertname: YCNodeControllerWarning, eval_time: 0m, exp_alerts: []}
+      - alertname: YCNodeControllerWarning
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, reason: DrainBlocked}
+            exp_annotations:
+              summary: "The controller keeps reporting DrainBlocked. Its Events give the fix."
+              runbook_url: docs/troubleshooting.md#ycnodecontrollerwarning
+      - {alertname: YCNodeControllerCertificateExpiring, eval_time: 0m, exp_alerts: []}
+      - alertname: YCNodeControllerCertificateExpiring
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: "The client certificate of the controller on a ends within 30 days."
+              runbook_url: docs/troubleshooting.md#ycnodecontrollercertificateexpiring

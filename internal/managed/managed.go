@@ -1,6 +1,6 @@
-// Package record reads and writes the annotation yc-node/managed, in which the
+// Package managed reads and writes the annotation yc-node/managed, in which the
 // agent records what it put on its Node, so that it removes nothing else.
-package record
+package managed
 
 import (
 	"encoding/json"

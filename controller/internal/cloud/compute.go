@@ -1,0 +1,149 @@
+package cloud
+
+import (
+	"cmp"
+	"context"
+	"net/netip"
+	"slices"
+
+	computepb "github.com/yandex-cloud/go-genproto/yandex/cloud/compute/v1"
+	grouppb "github.com/yandex-cloud/go-genproto/yandex/cloud/compute/v1/instancegroup"
+	operationpb "github.com/yandex-cloud/go-genproto/yandex/cloud/operation"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/yc-node/yc-node/pkg/inventory"
+)
+
+// The roles that the calls to Compute need.
+const (
+	RoleAuditor  = "compute.auditor"
+	RoleOperator = "compute.operator"
+)
+
+const pageSize = 1000
+
+// VM is an instance, with what the controllers need beyond the pruner's view.
+type VM struct {
+	inventory.VM
+	Zone   string
+	Labels map[string]string
+	NICs   []NIC
+}
+
+// NIC is a network interface.
+type NIC struct {
+	SubnetID string
+	Address  netip.Addr
+}
+
+// Folder is one folder's listing. With an error, it has the pages that arrived.
+type Folder struct {
+	ID  string
+	VMs []VM
+	Err error
+}
+
+func vmOf(instance *computepb.Instance) VM {
+	vm := VM{VM: inventory.FromInstance(instance), Zone: instance.GetZoneId(), Labels: instance.GetLabels()}
+	for _, nic := range instance.GetNetworkInterfaces() {
+		if address, err := netip.ParseAddr(nic.GetPrimaryV4Address().GetAddress()); err == nil {
+			vm.NICs = append(vm.NICs, NIC{nic.GetSubnetId(), address})
+		}
+	}
+	return vm
+}
+
+func (c *Cloud) instances() computepb.InstanceServiceClient {
+	return computepb.NewInstanceServiceClient(c.conn)
+}
+
+// ListVMs lists each folder once.
+func (c *Cloud) ListVMs(ctx context.Context, folderIDs []string) []Folder {
+	folders := make([]Folder, len(folderIDs))
+	var listing errgroup.Group
+	listing.SetLimit(callsAtOnce)
+	for i, id := range folderIDs {
+		listing.Go(func() error {
+			vms, err := listAll(ctx, func(ctx context.Context, token string) (vms []VM, next string, err error) {
+				page, err := c.instances().List(ctx, &computepb.ListInstancesRequest{FolderId: id, PageSize: pageSize, PageToken: token})
+				for _, instance := range page.GetInstances() {
+					vms = append(vms, vmOf(instance))
+				}
+				return vms, page.GetNextPageToken(), err
+			})
+			folders[i] = Folder{id, vms, err}
+			return nil
+		})
+	}
+	_ = listing.Wait() // Each folder has its own error.
+	return folders
+}
+
+// VM looks a VM up.
+func (c *Cloud) VM(ctx context.Context, id string) (VM, error) {
+	instance, err := c.instances().Get(ctx, &computepb.GetInstanceRequest{InstanceId: id})
+	if err != nil {
+		return VM{}, failureOf(err, RoleAuditor)
+	}
+	return vmOf(instance), nil
+}
+
+// PowerOperations returns a VM's operations that are about its power, oldest first.
+func (c *Cloud) PowerOperations(ctx context.Context, id string) ([]Operation, error) {
+	listed, err := listAll(ctx, func(ctx context.Context, token string) ([]*operationpb.Operation, string, error) {
+		page, err := c.instances().ListOperations(ctx, &computepb.ListInstanceOperationsRequest{InstanceId: id, PageSize: pageSize, PageToken: token})
+		return page.GetOperations(), page.GetNextPageToken(), err
+	})
+	if err != nil {
+		return nil, failureOf(err, RoleAuditor)
+	}
+	var operations []Operation
+	for _, operation := range listed {
+		if o := operationOf(operation, RoleOperator); o.Kind != Other {
+			operations = append(operations, o)
+		}
+	}
+	// The cloud promises no order. Of two at one instant, a person's stop counts as the later.
+	slices.SortFunc(operations, func(a, b Operation) int { return cmp.Or(a.CreatedAt.Compare(b.CreatedAt), cmp.Compare(a.Kind, b.Kind)) })
+	return operations, nil
+}
+
+// GroupMembers maps each VM that an instance group of a folder manages to that group's name.
+func (c *Cloud) GroupMembers(ctx context.Context, folder string) (map[string]string, error) {
+	service := grouppb.NewInstanceGroupServiceClient(c.conn)
+	groups, err := listAll(ctx, func(ctx context.Context, token string) ([]*grouppb.InstanceGroup, string, error) {
+		page, err := service.List(ctx, &grouppb.ListInstanceGroupsRequest{FolderId: folder, PageSize: pageSize, PageToken: token})
+		return page.GetInstanceGroups(), page.GetNextPageToken(), err
+	})
+	if err != nil {
+		return nil, failureOf(err, RoleAuditor)
+	}
+	members := map[string]string{}
+	for _, group := range groups {
+		instances, err := listAll(ctx, func(ctx context.Context, token string) ([]*grouppb.ManagedInstance, string, error) {
+			page, err := service.ListInstances(ctx, &grouppb.ListInstanceGroupInstancesRequest{InstanceGroupId: group.GetId(), PageSize: pageSize, PageToken: token})
+			return page.GetInstances(), page.GetNextPageToken(), err
+		})
+		if err != nil {
+			return nil, failureOf(err, RoleAuditor)
+		}
+		for _, instance := range instances {
+			members[instance.GetInstanceId()] = cmp.Or(group.GetName(), group.GetId())
+		}
+	}
+	return members, nil
+}
+
+// Start starts a stopped VM.
+func (c *Cloud) Start(ctx context.Context, id, key string) (Operation, error) {
+	return c.write(ctx, key, RoleOperator, func(ctx context.Context) (*operationpb.Operation, error) {
+		return c.instances().Start(ctx, &computepb.StartInstanceRequest{InstanceId: id})
+	})
+}
+
+// Restart restarts a running VM.
+func (c *Cloud) Restart(ctx context.Context, id, key string) (Operation, error) {
+	return c.write(ctx, key, RoleOperator, func(ctx context.Context) (*operationpb.Operation, error) {
+		return c.instances().Restart(ctx, &computepb.RestartInstanceRequest{InstanceId: id})
+	})
+}

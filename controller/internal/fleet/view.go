@@ -1,0 +1,139 @@
+package fleet
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/yc-node/yc-node/controller/internal/cloud"
+	"github.com/yc-node/yc-node/internal/listing"
+)
+
+// View is the Nodes as they are now, beside the last round of listings.
+type View struct {
+	*Inventory
+	// Nodes are in order of name, and are never changed.
+	Nodes []*corev1.Node
+
+	// vmIDs has the ID of the VM that each Node names, by the Node's name, and
+	// claims the Nodes that name each VM.
+	vmIDs  map[string]string
+	claims map[string][]*corev1.Node
+}
+
+// NewView pairs Nodes, in order of name, with an Inventory.
+func NewView(inv *Inventory, nodes []*corev1.Node) *View {
+	v := &View{Inventory: inv, Nodes: nodes, vmIDs: make(map[string]string, len(nodes)), claims: make(map[string][]*corev1.Node, len(nodes))}
+	for _, node := range nodes {
+		if id := v.resolve(node); id != "" {
+			v.vmIDs[node.Name] = id
+			v.claims[id] = append(v.claims[id], node)
+		}
+	}
+	return v
+}
+
+func (v *View) resolve(node *corev1.Node) string {
+	identity := Identity(node)
+	if vm := v.Find(identity); vm != nil {
+		return vm.ID
+	}
+	return identity.InstanceID
+}
+
+// Node returns the Node of a name, or nil.
+func (v *View) Node(name string) *corev1.Node {
+	i, found := slices.BinarySearchFunc(v.Nodes, name, func(node *corev1.Node, name string) int { return strings.Compare(node.Name, name) })
+	if !found {
+		return nil
+	}
+	return v.Nodes[i]
+}
+
+// VMID returns the ID of the VM that a Node names, listed or not, or "".
+func (v *View) VMID(node *corev1.Node) string { return v.vmIDs[node.Name] }
+
+// VM returns the selected VM that a Node's providerID names, unless another Node has
+// the better claim to it. That is enough for a route or a target. Acting on a VM needs Tie.
+func (v *View) VM(node *corev1.Node) *cloud.VM {
+	vm := v.vms[v.VMID(node)]
+	if vm == nil || !v.selector.Selects(vm) || v.rival(node, vm) != nil {
+		return nil
+	}
+	return vm
+}
+
+// ErrNotListed is part of Tie's error where the Node names a VM that no listing shows.
+var ErrNotListed = errors.New("is in no listing of the folders of --folder-id")
+
+// Tie returns the VM that a Node is tied to, or why there is none. A node writes its
+// own providerID, so that alone proves nothing. Its name is in its credential.
+func (v *View) Tie(node *corev1.Node) (*cloud.VM, error) {
+	identity := Identity(node)
+	if !identity.NamesVM() {
+		return nil, errors.New("it has no providerID of Yandex Cloud")
+	}
+	vm := v.vms[v.VMID(node)]
+	switch {
+	case vm != nil:
+		return vm, v.CheckTie(node, vm)
+	case v.incomplete != nil:
+		return nil, errors.New("a listing has failed")
+	}
+	return nil, fmt.Errorf("its VM %s %w", identity.VM(), ErrNotListed)
+}
+
+// CheckTie is Tie for a VM that was just looked up, and may be newer than the listings.
+func (v *View) CheckTie(node *corev1.Node, vm *cloud.VM) error {
+	switch {
+	case v.resolve(node) != vm.ID:
+		return fmt.Errorf("its providerID does not name the VM %s", vm.ID)
+	case !v.Lists(vm.FolderID):
+		return fmt.Errorf("its VM %s is in folder %s, which --folder-id does not list", vm.ID, vm.FolderID)
+	case v.incomplete != nil:
+		// The VMs that were not listed may include another of the same name.
+		return errors.New("a listing has failed")
+	case v.Problem(vm.FolderID) != nil:
+		return fmt.Errorf("the listing of folder %s is not trusted", vm.FolderID)
+	case !v.selector.Selects(vm):
+		return fmt.Errorf("its VM %s lacks the labels of --vm-selector", vm.ID)
+	}
+	if err := v.checkName(node, vm); err != nil {
+		return err
+	}
+	if rival := v.rival(node, vm); rival != nil {
+		return fmt.Errorf("the older Node %s is tied to its VM %s", rival.Name, vm.ID)
+	}
+	return nil
+}
+
+func (v *View) checkName(node *corev1.Node, vm *cloud.VM) error {
+	if !slices.Contains(listing.HostNames(&vm.VM), node.Name) && !strings.HasSuffix(node.Name, "-"+vm.ID) {
+		return fmt.Errorf("its name is not the name, ID, FQDN or hostname of its VM %s, and does not end in -%[1]s", vm.ID)
+	}
+	for _, other := range v.FitName(node.Name) {
+		if other.ID != vm.ID {
+			return fmt.Errorf("its name fits the VM %s as well as its own", other.ID)
+		}
+	}
+	return nil
+}
+
+// rival returns a Node with a better claim to a VM: one whose name fits it, and then the older.
+func (v *View) rival(node *corev1.Node, vm *cloud.VM) *corev1.Node {
+	for _, other := range v.claims[vm.ID] {
+		if other.Name == node.Name {
+			continue
+		}
+		fits, otherFits := v.checkName(node, vm) == nil, v.checkName(other, vm) == nil
+		otherIsOlder := cmp.Or(other.CreationTimestamp.Compare(node.CreationTimestamp.Time), strings.Compare(other.Name, node.Name)) < 0
+		if otherFits && !fits || otherFits == fits && otherIsOlder {
+			return other
+		}
+	}
+	return nil
+}

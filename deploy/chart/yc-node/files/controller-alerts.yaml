@@ -1,0 +1,46 @@
+groups:
+  - name: yc-node-controller
+    rules:
+      - alert: YCNodeControllerLeaderless
+        expr: absent(yc_node_controller_leader == 1)
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: No controller leads, or only one in a dry run.
+          runbook_url: docs/troubleshooting.md#ycnodecontrollerleaderless
+
+      - alert: YCNodeControllerBlind
+        expr: max by (folder) (yc_node_controller_listing_trusted) == 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: The controller has no trusted listing of the folder {{ $labels.folder }}, and changes nothing for its VMs.
+          runbook_url: docs/troubleshooting.md#ycnodecontrollerblind
+
+      - alert: YCNodeRebootHalted
+        expr: max(yc_node_controller_warnings{reason="BootTimedOut"}) > 0
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: A Node has not come back from its reboot, and the queue waits for it.
+          runbook_url: docs/troubleshooting.md#ycnodereboothalted
+
+      - alert: YCNodeControllerWarning
+        expr: max by (reason) (yc_node_controller_warnings{reason!~"BootTimedOut|CertificateExpiring|ListingFailed|ListingEmpty|ListingUnbelievable"}) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: The controller keeps reporting {{ $labels.reason }}. Its Events give the fix.
+          runbook_url: docs/troubleshooting.md#ycnodecontrollerwarning
+
+      - alert: YCNodeControllerCertificateExpiring
+        expr: yc_node_controller_client_certificate_expiry_timestamp_seconds - time() < 30 * 86400
+        labels:
+          severity: warning
+        annotations:
+          summary: The client certificate of the controller on {{ $labels.instance }} ends within 30 days.
+          runbook_url: docs/troubleshooting.md#ycnodecontrollercertificateexpiring

@@ -1,0 +1,127 @@
+{{/*
+The account, disruption budget and Deployment of the pruner or the controller. Takes
+root, name, program (its values), flags (settings by flag, of which empty ones are
+left out) and moreTolerations.
+*/}}
+{{- define "yc-node.central" -}}
+{{- $program := .program -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: yc-node-{{ .name }}
+  namespace: {{ .root.Release.Namespace }}
+  labels:
+    {{- include "yc-node.labels" $.name | nindent 4 }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: yc-node-{{ .name }}
+  namespace: {{ .root.Release.Namespace }}
+  labels:
+    {{- include "yc-node.labels" $.name | nindent 4 }}
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels:
+      {{- include "yc-node.labels" $.name | nindent 6 }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: yc-node-{{ .name }}
+  namespace: {{ .root.Release.Namespace }}
+  labels:
+    {{- include "yc-node.labels" $.name | nindent 4 }}
+spec:
+  replicas: {{ $program.replicas }}
+  selector:
+    matchLabels:
+      {{- include "yc-node.labels" $.name | nindent 6 }}
+  # A new pod may need an old one's host port. All old pods go at once, since a replica
+  # that is Pending, or on a dead node, would otherwise keep the last of them running.
+  strategy:
+    type: RollingUpdate
+    rollingUpdate:
+      maxSurge: 0
+      maxUnavailable: 100%
+  template:
+    metadata:
+      labels:
+        {{- include "yc-node.labels" $.name | nindent 8 }}
+      {{- with $program.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: yc-node-{{ .name }}
+      {{- include "yc-node.pod" $program | nindent 6 }}
+      tolerations:
+        {{- include "yc-node.centralTolerations" $program | nindent 8 }}
+        {{- with .moreTolerations }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+      topologySpreadConstraints:
+        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+        - topologyKey: {{ . }}
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "yc-node.labels" $.name | nindent 14 }}
+        {{- end }}
+      containers:
+        - name: {{ .name }}
+          {{- include "yc-node.container" . | nindent 10 }}
+          {{- include "yc-node.settings" . | nindent 10 }}
+            {{- with $program.folderIDs }}
+            - name: YC_NODE_FOLDER_ID
+              value: {{ join "," . | quote }}
+            {{- end }}
+            - name: POD_NAMESPACE
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.namespace
+            {{- with $program.existingSecret }}
+            - name: YC_NODE_CREDENTIALS_DIR
+              value: /etc/yc-node/credentials
+            - name: YANDEX_CLOUD_FOLDER_ID
+              valueFrom:
+                secretKeyRef:
+                  name: {{ quote . }}
+                  key: folder-id
+                  optional: true
+            {{- end }}
+            {{- range $flag, $value := .flags }}
+            {{- if or $value (kindIs "float64" $value) (kindIs "int64" $value) }}
+            - name: YC_NODE_{{ $flag | upper | replace "-" "_" }}
+              value: {{ (kindIs "slice" $value) | ternary (join "," $value) $value | quote }}
+            {{- end }}
+            {{- end }}
+            {{- with $program.extraEnv }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          {{- if or $program.existingSecret $program.extraVolumeMounts }}
+          volumeMounts:
+            {{- if $program.existingSecret }}
+            - name: credentials
+              mountPath: /etc/yc-node/credentials
+              readOnly: true
+            {{- end }}
+            {{- with $program.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          {{- end }}
+      {{- if or $program.existingSecret $program.extraVolumes }}
+      volumes:
+        {{- with $program.existingSecret }}
+        - name: credentials
+          secret:
+            secretName: {{ quote . }}
+            defaultMode: 0440
+        {{- end }}
+        {{- with $program.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+      {{- end }}
+{{- end }}

@@ -1,0 +1,49 @@
+{{- $controller := .Values.controller | default dict }}
+{{- $on := $controller.controllers | default list }}
+{{- $subjects := list }}
+{{- if $controller.enabled }}
+  {{- $subjects = append $subjects (dict "kind" "ServiceAccount" "name" "yc-node-controller" "namespace" .Release.Namespace) }}
+{{- end }}
+{{- if .Values.rbac.controllerUser }}
+  {{- $subjects = append $subjects (dict "apiGroup" "rbac.authorization.k8s.io" "kind" "User" "name" "yc-node-controller") }}
+{{- end }}
+{{- if and .Values.rbac.create $subjects -}}
+{{ include "yc-node.controllerRole" (dict "name" "yc-node-controller" "subjects" $subjects) }}
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
+  {{- if has "kubelet-certificates" $on }}
+  - {apiGroups: [certificates.k8s.io], resources: [certificatesigningrequests], verbs: [list, watch]}
+  - {apiGroups: [certificates.k8s.io], resources: [certificatesigningrequests/approval], verbs: [update]}
+  # This signer only. Approving client certificates would make it a cluster administrator.
+  - {apiGroups: [certificates.k8s.io], resources: [signers], resourceNames: [kubernetes.io/kubelet-serving], verbs: [approve]}
+  {{- end }}
+  {{- if or (has "preempted" $on) (has "reboots" $on) }}
+  # The pause switch is an annotation there.
+  - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
+  - {apiGroups: [""], resources: [pods], verbs: [list]}
+  # To tell the volumes of the pods that stay on a Node from those that must detach.
+  - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get]}
+  {{- end }}
+  {{- if has "reboots" $on }}
+  - {apiGroups: [""], resources: [nodes], verbs: [patch]}
+  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  {{- if ($controller.reboots | default dict).protectedNamespaces }}
+  - {apiGroups: [""], resources: [pods], verbs: [delete]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [get]}
+  {{- end }}
+  {{- end }}
+---
+{{ include "yc-node.controllerRole" (dict "name" "yc-node-controller-events" "namespace" "default" "subjects" $subjects) }}
+  - {apiGroups: [""], resources: [events], verbs: [create]}
+---
+{{ include "yc-node.controllerRole" (dict "name" "yc-node-controller" "namespace" .Release.Namespace "subjects" $subjects) }}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [yc-node-controller], verbs: [get, update]}
+  # RBAC cannot limit create to a name.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  {{- if has "reboots" $on }}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [yc-node-reboots], verbs: [get, update]}
+  - {apiGroups: [""], resources: [configmaps], verbs: [create]}
+---
+{{ include "yc-node.controllerRole" (dict "name" "yc-node-controller-heartbeats" "namespace" "kube-node-lease" "subjects" $subjects) }}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get]}
+  {{- end }}
+{{- end }}

@@ -1,0 +1,39 @@
+{{- $controller := .Values.controller | default dict }}
+{{- if $controller.enabled }}
+{{- if not $controller.controllers }}
+  {{- fail "controller.controllers is empty: name the ones to run, such as {kubelet-certificates,reboots}. See docs/controller.md" }}
+{{- end }}
+{{- $writers := without $controller.controllers "kubelet-certificates" }}
+{{- if and $writers (not $controller.existingSecret) (not $controller.useVMServiceAccount) }}
+  {{- fail (printf "The controller %s writes to the cloud, and any pod that reaches a VM's metadata can take that VM's token. Give the controller a key of its own in controller.existingSecret, or accept that with controller.useVMServiceAccount=true" (first $writers)) }}
+{{- end }}
+
+{{- /* It must be able to start on a node that it has cordoned, or that is booting. */}}
+{{- $keys := list "node.kubernetes.io/unschedulable" "node.kubernetes.io/network-unavailable" "yc-node/booting" }}
+{{- range (.Values.agent.config | default dict).bootTaints }}
+  {{- $keys = append $keys .key }}
+{{- end }}
+{{- $tolerations := list }}
+{{- range uniq $keys }}
+  {{- $tolerations = append $tolerations (dict "key" . "operator" "Exists") }}
+{{- end }}
+
+{{- $selector := list }}
+{{- range $key, $value := $controller.vmSelector }}
+  {{- $selector = append $selector (printf "%s=%s" $key $value) }}
+{{- end }}
+{{- $reboots := $controller.reboots | default dict }}
+{{- $flags := dict
+  "controllers" $controller.controllers
+  "dry-run" $controller.dryRun
+  "vm-selector" $selector
+  "max-reboots" $reboots.maxReboots
+  "reboot-days" $reboots.days
+  "reboot-hours" $reboots.hours
+  "reboot-time-zone" $reboots.timeZone
+  "protected-namespaces" $reboots.protectedNamespaces
+  "delete-emptydir-data" $reboots.deleteEmptyDirData
+  "repair-after" $reboots.repairAfter
+}}
+{{- include "yc-node.central" (dict "root" . "name" "controller" "program" $controller "flags" $flags "moreTolerations" $tolerations) }}
+{{- end }}

@@ -1,0 +1,173 @@
+package fakecloud
+
+import (
+	"context"
+
+	computepb "github.com/yandex-cloud/go-genproto/yandex/cloud/compute/v1"
+	operationpb "github.com/yandex-cloud/go-genproto/yandex/cloud/operation"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+)
+
+// OnPower sets what is called when an operation or a preemption takes the VM's power away, or gives it back.
+func (vm *VM) OnPower(changed func(on bool)) {
+	vm.mu.Lock()
+	defer vm.mu.Unlock()
+	vm.onPower = changed
+}
+
+// Boots counts the starts and restarts that the VM has had.
+func (vm *VM) Boots() int {
+	vm.mu.Lock()
+	defer vm.mu.Unlock()
+	return vm.boots
+}
+
+// Preempt stops the VM as the cloud does.
+func (vm *VM) Preempt() {
+	vm.stop("Instance preemption processing", &computepb.PreemptInstanceMetadata{InstanceId: vm.id})
+}
+
+// Stop stops the VM as a person does.
+func (vm *VM) Stop() { vm.stop("Stop instance", &computepb.StopInstanceMetadata{InstanceId: vm.id}) }
+
+// ShutDownGuest stops the VM as its own operating system does.
+func (vm *VM) ShutDownGuest() {
+	vm.stop("Instance guest stop processing", &computepb.GuestStopInstanceMetadata{InstanceId: vm.id})
+}
+
+func (vm *VM) stop(description string, metadata proto.Message) {
+	folder := vm.Spec().Folder
+	vm.operations.record(change{folder: folder, resource: vm.id, description: description, metadata: metadata})
+	vm.operations.record(change{folder: folder, resource: vm.id, description: "Update instance", metadata: &computepb.UpdateInstanceMetadata{InstanceId: vm.id}})
+	vm.power(false)
+	vm.SetStatus(Stopped)
+}
+
+func (vm *VM) power(on bool) {
+	vm.mu.Lock()
+	changed := vm.onPower
+	if on {
+		vm.boots++
+	}
+	vm.mu.Unlock()
+	if changed != nil {
+		changed(on)
+	}
+}
+
+// SetCapacity says how many more VMs can start. A negative number, as at first, means any.
+func (c *Cloud) SetCapacity(starts int) {
+	c.operations.mu.Lock()
+	defer c.operations.mu.Unlock()
+	c.operations.capacity = starts
+}
+
+// vmFor finds a VM, for a caller who has a role on its folder.
+func (c *Cloud) vmFor(ctx context.Context, id, role string) (*VM, error) {
+	account, err := c.iam.authenticate(ctx)
+	if err != nil {
+		return nil, err
+	}
+	spec, err := c.get(account, id)
+	if err != nil {
+		return nil, err
+	}
+	c.mu.Lock()
+	vm := c.vms[id]
+	c.mu.Unlock()
+	return vm, c.iam.authorize(ctx, spec.Folder, role)
+}
+
+func (vm *VM) require(want Status) error {
+	if actual := vm.Spec().Status; actual != want {
+		return status.Errorf(codes.FailedPrecondition, "The instance is %s", actual)
+	}
+	return nil
+}
+
+func (s instanceService) Start(ctx context.Context, request *computepb.StartInstanceRequest) (*operationpb.Operation, error) {
+	c, id := s.cloud, request.GetInstanceId()
+	return withHooks(ctx, c, Call{Method: StartVM, InstanceID: id}, func() (*operationpb.Operation, error) {
+		vm, err := c.vmFor(ctx, id, Operator)
+		if err != nil {
+			return nil, err
+		}
+		failsInCall := c.currentFaults().NoCapacityInCall
+		var noCapacity error
+		return c.operations.start(ctx, change{
+			folder: vm.Spec().Folder, resource: id, description: "Start instance", metadata: &computepb.StartInstanceMetadata{InstanceId: id},
+			begin: func() error {
+				if err := vm.require(Stopped); err != nil {
+					return err
+				}
+				if c.operations.capacity == 0 {
+					noCapacity = status.Error(codes.ResourceExhausted, "Not enough resources")
+				} else {
+					c.operations.capacity--
+				}
+				if noCapacity != nil && failsInCall {
+					return noCapacity
+				}
+				vm.SetStatus(Provisioning)
+				return nil
+			},
+			finish: func() error {
+				if noCapacity != nil {
+					vm.SetStatus(Stopped)
+					return noCapacity
+				}
+				vm.SetStatus(Running)
+				vm.power(true)
+				return nil
+			},
+		})
+	})
+}
+
+func (s instanceService) Restart(ctx context.Context, request *computepb.RestartInstanceRequest) (*operationpb.Operation, error) {
+	c, id := s.cloud, request.GetInstanceId()
+	return withHooks(ctx, c, Call{Method: RestartVM, InstanceID: id}, func() (*operationpb.Operation, error) {
+		vm, err := c.vmFor(ctx, id, Operator)
+		if err != nil {
+			return nil, err
+		}
+		fails := c.currentFaults().FailRestarts
+		return c.operations.start(ctx, change{
+			folder: vm.Spec().Folder, resource: id, description: "Restart instance", metadata: &computepb.RestartInstanceMetadata{InstanceId: id},
+			begin: func() error {
+				err := vm.require(Running)
+				if err == nil && !fails {
+					vm.SetStatus(Restarting)
+					vm.power(false)
+				}
+				return err
+			},
+			finish: func() error {
+				if fails {
+					return status.Error(codes.Internal, "Internal error")
+				}
+				vm.SetStatus(Running)
+				vm.power(true)
+				return nil
+			},
+		})
+	})
+}
+
+func (s instanceService) ListOperations(ctx context.Context, request *computepb.ListInstanceOperationsRequest) (*computepb.ListInstanceOperationsResponse, error) {
+	c, id := s.cloud, request.GetInstanceId()
+	return withHooks(ctx, c, Call{Method: ListOperations, InstanceID: id}, func() (*computepb.ListInstanceOperationsResponse, error) {
+		if _, err := c.vmFor(ctx, id, auditor); err != nil {
+			return nil, err
+		}
+		listed, next := page(c, c.operations.of(id), request.GetPageSize(), request.GetPageToken())
+		for _, operation := range listed {
+			if c.currentFaults().NoOperationMetadata {
+				operation.Metadata = nil
+			}
+		}
+		return &computepb.ListInstanceOperationsResponse{Operations: listed, NextPageToken: next}, nil
+	})
+}

@@ -1,0 +1,43 @@
+package controller_test
+
+import (
+	"strings"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	"github.com/yc-node/yc-node/test/fakecloud"
+	"github.com/yc-node/yc-node/test/harness"
+	. "github.com/yc-node/yc-node/test/suite/support"
+)
+
+var _ = Describe("The command line", func() {
+	It("refuses each bad setting at once, with the fix", func() {
+		for bad, fix := range map[string]string{
+			"--controllers=reboot": "kubelet-certificates, preempted, reboots", "--interval=0s": "such as 10s", "--vm-selector=cluster": "key=value",
+			"--certificate-ip-ranges=10.0.0.1": "10.0.0.0/16", "--reboot-days=weekend": "mon-fri", "--reboot-hours=22-6": "22:00-06:00",
+			"--reboot-time-zone=Moscow": "Europe/Moscow", "--max-reboots=-1": "0 or more", "--max-unready=many": "percentage",
+			"--protected-namespaces=a b": "label selector", "--drain-timeout=0s": "positive", "--boot-timeout=0s": "positive", "--repair-after=-1s": "off",
+		} {
+			controller := Finished(suite.LaunchController(harness.Launch{Args: []string{"--controllers=reboots", bad}}))
+			flag, _, _ := strings.Cut(bad, "=")
+			Expect(controller.ExitCode()).To(Equal(1), bad)
+			Expect(controller.Logs()).To(And(ContainSubstring(flag), ContainSubstring(fix)), bad)
+		}
+		Expect(Finished(suite.LaunchController(harness.Launch{})).Logs()).To(ContainSubstring("--controllers: want one or more"))
+		Expect(suite.Cloud.Calls()).To(BeZero())
+	})
+
+	It("has a doctor that finds missing rights, Nodes that are not tied, and other machines in the folder", func() {
+		suite.AddMachine(fakecloud.Spec{Name: "worker"})
+		for _, controller := range []string{"kubelet-certificates", "preempted", "reboots"} {
+			Expect(Finished(launch(controller, "doctor")).ExitCode()).To(BeZero(), controller)
+		}
+		suite.AddMachine(fakecloud.Spec{Name: "vm"}, func(o *harness.KubeletOptions) { o.Name = "untied" })
+		suite.AddVM("database")
+
+		doctor := Finished(launch("preempted", "doctor", "--controllers=reboots"))
+		Expect(doctor.ExitCode()).To(Equal(1))
+		Expect(doctor.Stdout()).To(And(MatchRegexp(`FAILED +rights .*create pods/eviction`), MatchRegexp(`WARNING +ties .*untied`), MatchRegexp(`WARNING +vm-selector`)))
+	})
+})

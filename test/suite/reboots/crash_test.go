@@ -1,0 +1,84 @@
+package reboots_test
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"syscall"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	"github.com/yc-node/yc-node/test/fakecloud"
+	"github.com/yc-node/yc-node/test/harness"
+	. "github.com/yc-node/yc-node/test/suite/support"
+)
+
+// writesOfAReboot are: the record, the cordon, the eviction, the record, the restart,
+// the record, the uncordon and the record.
+const writesOfAReboot = 8
+
+var _ = Describe("A controller that is interrupted", func() {
+	// interrupt sends a signal to a new controller once its nth write has been made, before it hears of that.
+	interrupt := func(n int64, signal syscall.Signal, args ...string) *harness.Program {
+		proxy, started := suite.StartProxy(identity), make(chan *harness.Program, 1)
+		var writes atomic.Int64
+		wrote := func() error {
+			if writes.Add(1) == n {
+				return (<-started).Signal(signal)
+			}
+			return nil
+		}
+		proxy.SetHooks(harness.ProxyHooks{After: func(_ context.Context, r harness.ProxyRequest) error {
+			if r.Method == http.MethodGet || r.Query.Has("dryRun") || strings.Contains(r.Path, "/leases") || strings.Contains(r.Path, "/events") {
+				return nil
+			}
+			return wrote()
+		}})
+		suite.Cloud.SetHooks(fakecloud.Hooks{After: func(_ context.Context, call fakecloud.Call) error {
+			if call.Method != fakecloud.RestartVM {
+				return nil
+			}
+			return wrote()
+		}})
+		controller := launch(harness.Launch{Kubeconfig: proxy.Kubeconfig, Args: args})
+		started <- controller
+		Eventually(writes.Load).Should(BeNumerically(">=", n))
+		return controller
+	}
+	var vm *fakecloud.VM
+	BeforeEach(func() {
+		vm = add("worker")
+		add("other")
+		deploy(1, 1, "worker")
+		request("worker")
+	})
+	expectOneReboot := func() {
+		GinkgoHelper()
+		Eventually(suite.Node("worker")).Should(beUntouched())
+		Eventually(plan).Should(ContainSubstring("nothing to do"))
+		awaitListings(3)
+		Expect(vm.Boots()).To(Equal(1))
+		Expect(suite.Cloud.Calls(fakecloud.RestartVM)).To(Equal(1))
+	}
+
+	for n := range int64(writesOfAReboot) {
+		It(fmt.Sprintf("by SIGKILL after write %d leaves its successor one restart in all", n+1), func() {
+			Finished(interrupt(n+1, syscall.SIGKILL, "--leader-elect=false"))
+			start("--leader-elect=false")
+			expectOneReboot()
+		})
+	}
+
+	It("by a freeze past its Lease, just before the restart, does not restart the VM again when it thaws", func() {
+		frozen := interrupt(4, syscall.SIGSTOP)
+		start()
+		expectOneReboot()
+
+		Expect(frozen.Signal(syscall.SIGCONT)).To(Succeed())
+		Eventually(frozen.Logs).Should(ContainSubstring("no longer leading"))
+		expectOneReboot()
+	})
+})
