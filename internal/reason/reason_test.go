@@ -13,6 +13,12 @@ func TestEveryReasonIsInTheManual(t *testing.T) {
 			t.Errorf("%s lacks %q (%v)", page, text, err)
 		}
 	}
+	for _, normal := range Controller().Normal {
+		require("controller.md", "`"+string(normal)+"`")
+	}
+	for _, warning := range Controller().Warning {
+		require("troubleshooting.md", "\n### "+string(warning)+"\n")
+	}
 	for _, catalogue := range []Catalogue{Agent(), Pruner()} {
 		for _, warning := range catalogue.Warning {
 			require("troubleshooting.md", "\n### "+string(warning)+"\n")

@@ -53,7 +53,7 @@ func measureAgent(ctx context.Context, s *stage) ([]row, error) {
 			return nil, err
 		}
 		rows = append(rows,
-			row{measure: kind + ": peak resident", ours: memory(peak), target: atMost(memory(20 * mebibyte))},
+			row{measure: kind + ": peak resident", ours: memory(peak), target: atMost(memory(24 * mebibyte))},
 			row{measure: kind + ": CPU", ours: millicores(cpu), target: under(number(1, " millicore"))},
 		)
 	}

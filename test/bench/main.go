@@ -1,4 +1,4 @@
-// Command bench measures bin/yc-node-agent and bin/yc-node-pruner beside the
+// Command bench measures the programs in bin/ beside the
 // controllers of k8s.io/cloud-provider. Run it with "make bench".
 //
 // Progress goes to stderr, and a Markdown table to stdout. A missed target shows

@@ -50,6 +50,8 @@ func scenarios() []scenario {
 		{"agent", together, measureAgent, harness.Options{Audit: true}},
 		{"pruner", last, measurePruner, harness.Options{}},
 		{"pruner-oldest", last, measurePruner, harness.Options{KubernetesVersion: oldestKubernetes}},
+		{"reactions", alone, measureReactions, harness.Options{}},
+		{"controller", last, measureController, harness.Options{}},
 		{"mass", throughout, measureMass, harness.Options{}},
 		{"watches", alone, measureWatches, harness.Options{Audit: true}},
 	}

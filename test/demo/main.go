@@ -1,4 +1,4 @@
-// Command demo shows bin/yc-node-agent and bin/yc-node-pruner at work on a real
+// Command demo shows the programs in bin/ at work on a real
 // control plane and a fake cloud. Run it with "make demo".
 package main
 

@@ -38,6 +38,8 @@ func (s *stage) scenes() []scene {
 		{"The cloud API wrongly denies every VM", s.denyEverything},
 		{"The API recovers, and worker-2's VM is deleted", s.deleteVM},
 		{"yc-node-pruner plan gives the verdict on each Node, and changes nothing", s.plan},
+		{"The optional yc-node-controller starts, and a preemptible VM is preempted", s.preempt},
+		{"kubectl annotate nodes worker-4 worker-5 yc-node/reboot=new-kernel", s.rollReboot},
 	}
 }
 

@@ -11,7 +11,7 @@ import (
 	"github.com/yc-node/yc-node/test/harness"
 )
 
-// Shorter than in a real cluster, so that the demo takes about a minute.
+// Shorter than in a real cluster, so that the demo takes little over a minute.
 const (
 	interval    = time.Second
 	gracePeriod = 5 * time.Second
@@ -40,6 +40,8 @@ type stage struct {
 	nodes   *nodeView
 	workers []*worker
 	pruner  *harness.Program
+	// controller is nil until its first scene.
+	controller *harness.Program
 }
 
 func (s *stage) open(ctx context.Context) error {
@@ -111,6 +113,9 @@ func (s *stage) close() error {
 
 func (s *stage) programs() []*harness.Program {
 	programs := []*harness.Program{s.pruner}
+	if s.controller != nil {
+		programs = append(programs, s.controller)
+	}
 	for _, w := range s.workers {
 		programs = append(programs, w.agent)
 	}
