@@ -64,6 +64,7 @@ type stoppedVM struct {
 	pollAt    time.Time
 	// unanswered is set while a start may be under way whose reply was lost.
 	unanswered bool
+	sentAt     time.Time
 	// endedAt is when the last start ended. Older listings are out of date.
 	endedAt time.Time
 	// refusals counts the starts that failed. Each needs a new idempotency key.
@@ -133,7 +134,8 @@ func (c *Controller) track(view *fleet.View, result *control.Result) []*cloud.VM
 		vm := view.ByID(id)
 		// A start without capacity passes through PROVISIONING, and must keep its backoff.
 		undecided := vm != nil && isComingUp(vm) || vm == nil && len(view.Problems()) > 0
-		return !isStopped[id] && !undecided && state.operation == ""
+		mayBeStarting := state.operation != "" || state.unanswered && !view.ListedAt.After(state.sentAt)
+		return !isStopped[id] && !undecided && !mayBeStarting
 	})
 	slices.SortStableFunc(stopped, func(a, b *cloud.VM) int { return c.vms[a.ID].retry.At.Compare(c.vms[b.ID].retry.At) })
 	return stopped
@@ -211,6 +213,7 @@ func (c *Controller) start(ctx context.Context, id string, state *stoppedVM, h h
 	// A leader that resumes after a lost reply comes to the same key.
 	operation, err := c.Cloud.Start(ctx, id, cloud.Key("start", id, h.preemption, h.failedStarts, state.refusals))
 	if err != nil {
+		state.sentAt = c.Now()
 		state.unanswered = !cloud.WasRefused(err)
 		c.failed(id, state, err)
 		return
