@@ -47,8 +47,13 @@ test-suites: ## Run the built programs against a real API server (SUITE=agent fo
 
 .PHONY: soak
 soak: ## Simulate a million histories of each program (HISTORIES=N, SEED=N; 0 is a random seed)
-	go test -count=1 -timeout 0 -v -run TestHistories ./pruner/internal/loop ./agent/internal/apply ./controller/internal/simulation \
+	go test -count=1 -timeout 0 -v -run TestHistories ./pruner/internal/loop ./agent/internal/apply ./controller/internal/simulation/... \
 		-rapid.checks=$(or $(HISTORIES),1000000) -rapid.seed=$(or $(SEED),0)
+
+.PHONY: conformance
+conformance: ## Check the fake cloud's assumptions against a real folder (FOLDER_ID=..., with YC_IAM_TOKEN). It asks first.
+	cd test && $(GO_BUILD) -o ../.tools/conformance ./conformance
+	@exec .tools/conformance -folder-id "$(FOLDER_ID)" $(if $(ZONE),-zone "$(ZONE)")
 
 .PHONY: fuzz
 fuzz: ## Fuzz each parser (FUZZ_TIME=30s each)

@@ -15,6 +15,7 @@ require (
 	github.com/prometheus/common v0.72.0
 	github.com/yandex-cloud/go-genproto v0.139.0
 	github.com/yandex-cloud/go-sdk/v2 v2.191.0
+	github.com/yc-node/yc-node v0.0.0-00010101000000-000000000000
 	golang.org/x/sync v0.25.0
 	golang.org/x/tools v0.53.0
 	google.golang.org/grpc v1.86.0

@@ -64,3 +64,6 @@ func checkFolders(source string, folders []string) error {
 	}
 	return errors.Join(faults...)
 }
+
+// HasSeveralFolders reports whether --folder-id names more than one.
+func (c *Config) HasSeveralFolders() bool { return len(c.folderIDs) > 1 }

@@ -13,6 +13,17 @@ const (
 	VMRestarted    Reason = "VMRestarted"
 	RebootFinished Reason = "RebootFinished"
 	RebootCanceled Reason = "RebootCanceled"
+
+	RoutesUpdated Reason = "RoutesUpdated"
+	RouteCreated  Reason = "RouteCreated"
+
+	BalancerCreated  Reason = "BalancerCreated"
+	BalancerAdopted  Reason = "BalancerAdopted"
+	BalancerUpdated  Reason = "BalancerUpdated"
+	BalancerDeleted  Reason = "BalancerDeleted"
+	AddressPublished Reason = "AddressPublished"
+	ServiceUpdated   Reason = "ServiceUpdated"
+	TargetsUpdated   Reason = "TargetsUpdated"
 )
 
 // The controller's warnings.
@@ -31,6 +42,16 @@ const (
 	BootTimedOut    Reason = "BootTimedOut"
 	RepairFailed    Reason = "RepairFailed"
 	QueueUnreadable Reason = "QueueUnreadable"
+
+	RouteFailed Reason = "RouteFailed"
+	RouteLost   Reason = "RouteLost"
+
+	ServiceRefused Reason = "ServiceRefused"
+	BalancerFailed Reason = "BalancerFailed"
+	BalancerLeft   Reason = "BalancerLeft"
+	AddressKept    Reason = "AddressKept"
+	AddressChanged Reason = "AddressChanged"
+	TargetSkipped  Reason = "TargetSkipped"
 )
 
 // Controller returns the controller's reasons.
@@ -39,12 +60,16 @@ func Controller() Catalogue {
 		Normal: []Reason{
 			CertificateApproved, VMStarted, VMLeftStopped,
 			RebootQueued, DrainStarted, PodDeleted, VMRestarted, RebootFinished, RebootCanceled,
+			RoutesUpdated, RouteCreated,
+			BalancerCreated, BalancerAdopted, BalancerUpdated, BalancerDeleted, AddressPublished, ServiceUpdated, TargetsUpdated,
 		},
 		Warning: []Reason{
 			ListingFailed, ListingUnbelievable, ListingEmpty, ReadFailed, WriteFailed, CertificateExpiring, NodeNotTied,
 			CertificatePending, NoCapacity, StartFailed,
 			DrainBlocked, DrainTimedOut, RestartFailed, BootTimedOut, RepairFailed, QueueUnreadable,
+			RouteFailed, RouteLost,
+			ServiceRefused, BalancerFailed, BalancerLeft, AddressKept, AddressChanged, TargetSkipped,
 		},
-		OnRecord: []Reason{VMRestarted},
+		OnRecord: []Reason{VMRestarted, BalancerDeleted},
 	}
 }

@@ -52,6 +52,8 @@ func scenarios() []scenario {
 		{"pruner-oldest", last, measurePruner, harness.Options{KubernetesVersion: oldestKubernetes}},
 		{"reactions", alone, measureReactions, harness.Options{}},
 		{"controller", last, measureController, harness.Options{}},
+		{"routes", alone, measureRoutes, harness.Options{}},
+		{"balancers", last, measureBalancers, harness.Options{}},
 		{"mass", throughout, measureMass, harness.Options{}},
 		{"watches", alone, measureWatches, harness.Options{Audit: true}},
 	}

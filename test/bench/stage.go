@@ -105,13 +105,13 @@ type baseline struct {
 
 // startBaseline returns once the controllers run on a full cache. As an
 // administrator, they are exempt from the API server's flow control.
-func (s *stage) startBaseline(ctx context.Context) (*baseline, error) {
+func (s *stage) startBaseline(ctx context.Context, args ...string) (*baseline, error) {
 	build, err := buildinfo.ReadFile(s.baseline)
 	if err != nil {
 		return nil, fmt.Errorf("reading the baseline, which make bench builds: %w", err)
 	}
 	process, err := s.cluster.StartProcess([]string{"IAM_TOKEN=" + s.cloud.IssueIAMToken(fakecloud.DefaultAccount)}, s.baseline,
-		"-kubeconfig="+s.cluster.AdminKubeconfig, "-endpoint="+s.cloud.Endpoint(), "-folder-id="+fakecloud.DefaultFolder)
+		append(args, "-kubeconfig="+s.cluster.AdminKubeconfig, "-endpoint="+s.cloud.Endpoint(), "-folder-id="+fakecloud.DefaultFolder)...)
 	if err != nil {
 		return nil, err
 	}

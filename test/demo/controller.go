@@ -27,15 +27,16 @@ func (s *stage) addMachine(ctx context.Context, name string) (*fakecloud.VM, err
 		return nil, err
 	}
 	kubelet.FollowPower(vm)
-	return vm, nil
+	return vm, s.answerOn(ctx, vm)
 }
 
 func (s *stage) startController(ctx context.Context) (err error) {
 	s.cloud.GrantRoles(fakecloud.DefaultAccount, fakecloud.DefaultFolder, fakecloud.Operator)
+	s.cloud.GrantNetworkRoles()
 	s.cloud.SetOperationTime(time.Second)
 	s.controller, err = s.cluster.StartController(ctx, s.cloud, harness.Launch{
 		Binary: filepath.Join(s.bin, harness.ControllerName),
-		Args:   []string{"--controllers=preempted,reboots", "--interval=" + interval.String()},
+		Args:   []string{"--controllers=preempted,reboots,load-balancers", "--cluster-name=demo", "--interval=" + interval.String()},
 	})
 	return err
 }

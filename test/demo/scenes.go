@@ -40,6 +40,7 @@ func (s *stage) scenes() []scene {
 		{"yc-node-pruner plan gives the verdict on each Node, and changes nothing", s.plan},
 		{"The optional yc-node-controller starts, and a preemptible VM is preempted", s.preempt},
 		{"kubectl annotate nodes worker-4 worker-5 yc-node/reboot=new-kernel", s.rollReboot},
+		{"A Service of type LoadBalancer is created", s.expose},
 	}
 }
 

@@ -17,7 +17,9 @@ import (
 	grouppb "github.com/yandex-cloud/go-genproto/yandex/cloud/compute/v1/instancegroup"
 	endpointpb "github.com/yandex-cloud/go-genproto/yandex/cloud/endpoint"
 	iampb "github.com/yandex-cloud/go-genproto/yandex/cloud/iam/v1"
+	lbpb "github.com/yandex-cloud/go-genproto/yandex/cloud/loadbalancer/v1"
 	operationpb "github.com/yandex-cloud/go-genproto/yandex/cloud/operation"
+	vpcpb "github.com/yandex-cloud/go-genproto/yandex/cloud/vpc/v1"
 	"google.golang.org/grpc"
 )
 
@@ -26,6 +28,7 @@ const (
 	DefaultFolder   = "b1g0example000folder"
 	DefaultZone     = "ru-central1-a"
 	DefaultSubnet   = "e9b0example000subnet"
+	DefaultNetwork  = "enp0example00network"
 	DefaultPlatform = "standard-v3"
 )
 
@@ -72,11 +75,12 @@ type Cloud struct {
 	groups  []group
 
 	operations *operations
+	network    *network
 }
 
 // Start serves an empty cloud.
 func Start(options Options) (*Cloud, error) {
-	c := &Cloud{iam: newIAM(), vms: map[string]*VM{}, calls: map[Method]int{}, operations: newOperations()}
+	c := &Cloud{iam: newIAM(), vms: map[string]*VM{}, calls: map[Method]int{}, operations: newOperations(), network: newNetwork()}
 	c.Grant(DefaultAccount, DefaultFolder)
 
 	serverOptions := []grpc.ServerOption{grpc.UnaryInterceptor(c.intercept)}
@@ -97,6 +101,12 @@ func Start(options Options) (*Cloud, error) {
 	computepb.RegisterInstanceServiceServer(c.server, instanceService{cloud: c})
 	operationpb.RegisterOperationServiceServer(c.server, operationService{cloud: c})
 	grouppb.RegisterInstanceGroupServiceServer(c.server, groupService{cloud: c})
+	vpcpb.RegisterNetworkServiceServer(c.server, networkService{cloud: c})
+	vpcpb.RegisterSubnetServiceServer(c.server, subnetService{cloud: c})
+	vpcpb.RegisterAddressServiceServer(c.server, addressService{cloud: c})
+	vpcpb.RegisterRouteTableServiceServer(c.server, routeTableService{cloud: c})
+	lbpb.RegisterTargetGroupServiceServer(c.server, targetGroupService{cloud: c})
+	lbpb.RegisterNetworkLoadBalancerServiceServer(c.server, balancerService{cloud: c})
 	iampb.RegisterIamTokenServiceServer(c.server, tokenService{iam: c.iam})
 	endpointpb.RegisterApiEndpointServiceServer(c.server, discoveryService{address: c.Endpoint()})
 	go c.server.Serve(c.listener) //nolint:errcheck // It returns when Close stops it.
@@ -107,6 +117,7 @@ func Start(options Options) (*Cloud, error) {
 func (c *Cloud) Close() {
 	c.server.Stop()
 	c.operations.close()
+	c.network.traffic.close()
 	c.mu.Lock()
 	vms := slices.Collect(maps.Values(c.vms))
 	c.mu.Unlock()

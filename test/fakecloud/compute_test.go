@@ -273,6 +273,6 @@ func TestDiscoveryOverTLS(t *testing.T) {
 
 	reply := must(endpointpb.NewApiEndpointServiceClient(conn).List(t.Context(), &endpointpb.ListApiEndpointsRequest{}))
 
-	g.Expect(reply.GetEndpoints()).To(ConsistOf(HaveField("Id", "compute"), HaveField("Id", "iam")))
+	g.Expect(reply.GetEndpoints()).To(ConsistOf(HaveField("Id", "compute"), HaveField("Id", "iam"), HaveField("Id", "operation"), HaveField("Id", "vpc"), HaveField("Id", "load-balancer")))
 	g.Expect(reply.GetEndpoints()).To(HaveEach(HaveField("Address", cloud.Endpoint())))
 }

@@ -23,6 +23,8 @@ type Faults struct {
 	NoCapacityInCall    bool     // a lack of capacity fails Start itself, and not its operation
 	FailRestarts        bool     // a restart's operation fails, and the VM runs on
 	NoOperationMetadata bool     // only its description tells what an operation is
+	QueueWrites         bool     // a write to a busy resource waits its turn, and is not refused
+	HideCreating        bool     // a balancer or a target group is listed only once its create has ended
 	LoopPages           bool     // the last page leads back to the first
 }
 

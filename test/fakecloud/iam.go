@@ -73,8 +73,12 @@ func (c *Cloud) Grant(account, folder string) {
 
 // The roles that writes need. Grant gives the one for reading.
 const (
-	auditor  = "compute.auditor"
-	Operator = "compute.operator"
+	auditor              = "compute.auditor"
+	Operator             = "compute.operator"
+	NetworkAdmin         = "vpc.privateAdmin"
+	PublicAdmin          = "vpc.publicAdmin"
+	BalancerAdmin        = "load-balancer.admin"
+	PrivateBalancerAdmin = "load-balancer.privateAdmin"
 )
 
 // GrantRoles gives an account further roles on a folder.

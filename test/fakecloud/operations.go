@@ -49,6 +49,8 @@ type change struct {
 	metadata                      proto.Message
 	// begin runs in the call, and finish as the operation ends. An error of either is the write's.
 	begin, finish func() error
+	// queues lets it follow another operation on its resource.
+	queues bool
 }
 
 func newOperations() *operations {
@@ -89,7 +91,7 @@ func (o *operations) start(ctx context.Context, ch change) (*operationpb.Operati
 	}
 	active := 0
 	for _, other := range o.all {
-		if !other.proto.GetDone() && other.resource == ch.resource {
+		if !other.proto.GetDone() && other.resource == ch.resource && !ch.queues {
 			return nil, status.Errorf(codes.FailedPrecondition, "Conflicting operation %s detected", other.proto.GetId())
 		}
 		if !other.proto.GetDone() && other.folder == ch.folder {

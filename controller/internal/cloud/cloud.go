@@ -9,6 +9,7 @@ import (
 	"github.com/google/uuid"
 	operationpb "github.com/yandex-cloud/go-genproto/yandex/cloud/operation"
 	grpcmetadata "google.golang.org/grpc/metadata"
+	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
 	"github.com/yc-node/yc-node/internal/leader"
 	"github.com/yc-node/yc-node/pkg/cloudapi"
@@ -62,4 +63,30 @@ func (c *Cloud) write(ctx context.Context, key, role string, call func(context.C
 // Key returns an idempotency key that is the same for the same parts.
 func Key(parts ...any) string {
 	return uuid.NewSHA1(uuid.NameSpaceOID, fmt.Appendln(nil, parts...)).String()
+}
+
+// mask limits an Update, which would otherwise reset every field that is left out.
+func mask(paths ...string) *fieldmaskpb.FieldMask { return &fieldmaskpb.FieldMask{Paths: paths} }
+
+type operationsPage interface {
+	GetOperations() []*operationpb.Operation
+	GetNextPageToken() string
+}
+
+// checkIdle fails while a resource has an operation under way, such as an earlier leader's.
+// A reading does not show that one's result yet, and a write queued behind it would undo it.
+func checkIdle(ctx context.Context, role string, list func(ctx context.Context, token string) (operationsPage, error)) error {
+	operations, err := listAll(ctx, func(ctx context.Context, token string) ([]*operationpb.Operation, string, error) {
+		page, err := list(ctx, token)
+		return page.GetOperations(), page.GetNextPageToken(), err
+	})
+	if err != nil {
+		return failureOf(err, role)
+	}
+	for _, operation := range operations {
+		if !operation.GetDone() {
+			return fmt.Errorf("%w, in the operation %s", ErrInUse, operation.GetId())
+		}
+	}
+	return nil
 }

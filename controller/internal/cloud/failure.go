@@ -10,18 +10,23 @@ import (
 	"github.com/yc-node/yc-node/pkg/cloudapi"
 )
 
-// Failure is the cloud's refusal of a call, or the error of an operation.
-type Failure struct {
+// RefusalError is the cloud's refusal of a call, or the error of an operation.
+type RefusalError struct {
 	Code    codes.Code
 	Message string
 	// Role is what the call needs.
 	Role string
 }
 
-func (f *Failure) Error() string {
+func (f *RefusalError) Error() string {
 	text := strings.TrimSuffix(f.Message, ".") + "."
-	if f.Code == codes.PermissionDenied {
+	switch {
+	case IsUDPDenied(f):
+		text += " Ask Yandex Cloud's support to turn UDP on for network load balancers."
+	case f.Code == codes.PermissionDenied:
 		text += " Give the controller's account the role " + f.Role + " on the folder."
+	case is(f, codes.ResourceExhausted, "quota"):
+		text += " Ask for more on the console's Quotas page, or free some."
 	}
 	return text
 }
@@ -37,12 +42,12 @@ func failureOf(err error, role string) error {
 	if !ok || !slices.Contains(refusals, code) {
 		return err
 	}
-	return &Failure{Code: code, Message: explained.Cause, Role: role}
+	return &RefusalError{Code: code, Message: explained.Cause, Role: role}
 }
 
 // WasRefused reports whether a write is known not to have been made.
 func WasRefused(err error) bool {
-	_, refused := errors.AsType[*Failure](err)
+	_, refused := errors.AsType[*RefusalError](err)
 	return refused
 }
 
@@ -55,7 +60,24 @@ func IsBusy(err error) bool { return is(err, codes.ResourceExhausted, "active op
 // IsNoCapacity reports whether the zone has no room for a VM.
 func IsNoCapacity(err error) bool { return is(err, codes.ResourceExhausted, "not enough resources") }
 
+// IsOverQuota reports whether a quota has no room for a write.
+func IsOverQuota(err error) bool { return is(err, codes.ResourceExhausted, "") && !IsBusy(err) }
+
+// IsUDPDenied reports whether the folder may have no UDP listeners.
+func IsUDPDenied(err error) bool { return is(err, codes.PermissionDenied, "udp") }
+
+// IsBadRequest reports whether the cloud has refused what a write says, and not who sent it or when.
+func IsBadRequest(err error) bool {
+	return !IsContended(err) && (IsNotFound(err) || is(err, codes.InvalidArgument, "") || is(err, codes.FailedPrecondition, ""))
+}
+
+// IsContended reports whether a write met another, which passes by itself.
+func IsContended(err error) bool {
+	return errors.Is(err, ErrInUse) || IsBusy(err) || is(err, codes.Aborted, "") || is(err, codes.AlreadyExists, "") ||
+		is(err, codes.FailedPrecondition, "conflicting operation")
+}
+
 func is(err error, code codes.Code, words string) bool {
-	failure, ok := errors.AsType[*Failure](err)
+	failure, ok := errors.AsType[*RefusalError](err)
 	return ok && failure.Code == code && strings.Contains(strings.ToLower(failure.Message), words)
 }

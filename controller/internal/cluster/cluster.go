@@ -101,6 +101,17 @@ func (c *Cluster) PatchNode(ctx context.Context, node *corev1.Node, patch kube.N
 	})
 }
 
+// SetCondition writes one of a Node's conditions, unless the Node has changed since it was read.
+func (c *Cluster) SetCondition(ctx context.Context, node *corev1.Node, condition corev1.NodeCondition) error {
+	return c.fence(ctx, func(ctx context.Context) error {
+		patched, err := c.client.PatchNodeStatus(ctx, kube.VersionOf(node), kube.StatusPatch{Conditions: []corev1.NodeCondition{condition}})
+		if err == nil {
+			c.remember(patched)
+		}
+		return err
+	})
+}
+
 // Paused reports whether the operator has set the pause annotation.
 func (c *Cluster) Paused(ctx context.Context) (bool, error) {
 	paused, err := c.client.Paused(ctx)

@@ -3,6 +3,8 @@ package control
 
 import (
 	"context"
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/yc-node/yc-node/controller/internal/fleet"
@@ -77,3 +79,20 @@ func (r *Retry) Fail(now time.Time, first time.Duration) {
 
 // Due reports whether it is time for the next try.
 func (r Retry) Due(now time.Time) bool { return !now.Before(r.At) }
+
+// Some names the first few of a list, for a message.
+func Some(names []string) string {
+	const shown = 5
+	if len(names) <= shown {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
+}
+
+// Sentence ends an error's text with one full stop.
+func Sentence(err error) string { return strings.TrimSuffix(err.Error(), ".") + "." }
+
+// WarningRow shows a Warning in a plan.
+func WarningRow(warning reason.Notice) Row {
+	return Row{About: warning.About, Action: "warn", Message: warning.Message, Warning: warning.Reason}
+}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/yc-node/yc-node/controller/internal/balancers"
 	"github.com/yc-node/yc-node/controller/internal/certificates"
 	"github.com/yc-node/yc-node/controller/internal/cloud"
 	"github.com/yc-node/yc-node/controller/internal/cluster"
@@ -14,6 +15,7 @@ import (
 	"github.com/yc-node/yc-node/controller/internal/fleet"
 	"github.com/yc-node/yc-node/controller/internal/preempted"
 	"github.com/yc-node/yc-node/controller/internal/reboots"
+	"github.com/yc-node/yc-node/controller/internal/routes"
 	"github.com/yc-node/yc-node/controller/internal/settings"
 	"github.com/yc-node/yc-node/internal/reason"
 )
@@ -44,9 +46,18 @@ func New(ctx context.Context, s settings.Settings, world World, changed func(rea
 		named = append(named, control.Named{Name: settings.Preempted,
 			Controller: &preempted.Controller{Env: env, Cluster: world.Cluster, Cloud: world.Cloud}})
 	}
+	queue := &reboots.Controller{Env: env, Rules: s.Reboots, Cluster: world.Cluster, Cloud: world.Cloud}
 	if s.Has(settings.Reboots) {
-		named = append(named, control.Named{Name: settings.Reboots,
-			Controller: &reboots.Controller{Env: env, Rules: s.Reboots, Cluster: world.Cluster, Cloud: world.Cloud}})
+		named = append(named, control.Named{Name: settings.Reboots, Controller: queue})
+	}
+	if s.Has(settings.Routes) {
+		named = append(named, control.Named{Name: settings.Routes, Controller: routes.New(env, s.Routes, world.Cloud, world.Cluster)})
+	}
+	if s.Has(settings.Balancers) {
+		services := world.Cluster.WatchServices(ctx)
+		controller := balancers.New(env, s.BalancerRules(world.Folders), world.Cloud, world.Cluster, services)
+		queue.HasDropped = controller.HasDropped
+		named = append(named, control.Named{Name: settings.Balancers, News: services.News(), Controller: controller})
 	}
 	return named
 }

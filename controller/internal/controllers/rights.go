@@ -48,10 +48,18 @@ func Rights(s settings.Settings) []kube.Right {
 		add(kube.Right{Resource: "pods"}, "delete")
 		add(kube.Right{Resource: "namespaces"}, "get")
 	}
+	if s.Has(settings.Routes) {
+		add(kube.Right{Resource: "nodes", Subresource: "status"}, "patch")
+	}
+	if s.Has(settings.Balancers) {
+		add(kube.Right{Resource: "services"}, "list", "watch")
+		add(kube.Right{Resource: "services", Subresource: "status"}, "patch")
+		add(kube.Right{Resource: "events"}, "create")
+	}
 	return rights
 }
 
 // CanBePaused reports whether any controller that is on heeds the pause annotation.
 func CanBePaused(s settings.Settings) bool {
-	return s.Has(settings.Preempted) || s.Has(settings.Reboots)
+	return s.Has(settings.Preempted) || s.Has(settings.Reboots) || s.Has(settings.Balancers)
 }

@@ -34,7 +34,7 @@ func Doctor(ctx context.Context, s settings.Settings) *doctor.Report {
 		checkWorld(ctx, report, s, client, folders)
 	}
 	if controllers.CanBePaused(s) {
-		report.Pause(ctx, client, "starts, drains and restarts")
+		report.Pause(ctx, client, "starts, drains, restarts and deletions of load balancers")
 	}
 	s.Election.Diagnose(ctx, report, client)
 	return report
@@ -58,6 +58,7 @@ func checkWorld(ctx context.Context, report *doctor.Report, s settings.Settings,
 	if s.Has(settings.Reboots) {
 		checkQueue(ctx, report, s, world)
 	}
+	checkNetwork(ctx, report, s, world, view)
 }
 
 // checkTies returns the VMs of the Nodes that are tied.

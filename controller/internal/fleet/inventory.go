@@ -79,6 +79,9 @@ func (inv *Inventory) Problems() []*listing.Problem {
 	return problems
 }
 
+// InDoubt reports whether any listing has failed or is not trusted. Nothing is removed then.
+func (inv *Inventory) InDoubt() bool { return len(inv.Problems()) > 0 }
+
 // ByID returns a listed VM, selected or not, or nil.
 func (inv *Inventory) ByID(id string) *cloud.VM { return inv.vms[id] }
 

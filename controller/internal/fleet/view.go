@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -65,6 +66,26 @@ func (v *View) VM(node *corev1.Node) *cloud.VM {
 		return nil
 	}
 	return vm
+}
+
+// WhyNoVM says why VM returns nil for a Node. It returns nil where a Warning would not
+// help: the Node is foreign or not yet initialized, or the listings may not show its VM yet.
+func (v *View) WhyNoVM(node *corev1.Node) error {
+	vm := v.vms[v.VMID(node)]
+	// A creation time is cut to the second.
+	isNew := v.ListedAt.Before(node.CreationTimestamp.Add(time.Second))
+	switch {
+	case !Identity(node).NamesVM(), vm == nil && (isNew || v.InDoubt()):
+		return nil
+	case vm == nil:
+		return fmt.Errorf("its VM %s %w", Identity(node).VM(), ErrNotListed)
+	case !v.selector.Selects(vm):
+		return fmt.Errorf("its VM %s lacks the labels of --vm-selector", vm.ID)
+	}
+	if rival := v.rival(node, vm); rival != nil {
+		return fmt.Errorf("the Node %s has the better claim to its VM %s", rival.Name, vm.ID)
+	}
+	return nil
 }
 
 // ErrNotListed is part of Tie's error where the Node names a VM that no listing shows.

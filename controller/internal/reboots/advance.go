@@ -106,6 +106,9 @@ func (c *Controller) evictAll(ctx context.Context, reboot Reboot, node *corev1.N
 		// The pods are listed at the next look, by when the scheduler has seen the cordon.
 		return cmp.Or(c.patch(ctx, node, patch), polling("the cordon to take effect"))
 	}
+	if c.HasDropped != nil && node.Labels[corev1.LabelNodeExcludeBalancers] == ourLabelValue && !c.HasDropped(node.UID) {
+		return polling("the load balancers to stop sending to it")
+	}
 	pods, err := c.Cluster.Pods(ctx, node.Name)
 	if err != nil {
 		return failed(err)

@@ -59,6 +59,8 @@ type Controller struct {
 	Rules   Rules
 	Cloud   Cloud
 	Cluster Cluster
+	// HasDropped, where the controller load-balancers runs too, says that a Node which is labeled out gets no more traffic.
+	HasDropped func(types.UID) bool
 
 	// record is as stored under version. It is read again after any doubt.
 	record   Record

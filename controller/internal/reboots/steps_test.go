@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/yc-node/yc-node/controller/internal/cloud"
@@ -79,7 +80,7 @@ func expectWait(t *testing.T, o *obstacle, words string) {
 	}
 }
 
-func TestADrainWaitsForPodsToEndAndVolumesToDetach(t *testing.T) {
+func TestADrainWaitsForPodsVolumesAndBalancers(t *testing.T) {
 	m, c, view := newMoment()
 	m.pods = []corev1.Pod{{ObjectMeta: metav1.ObjectMeta{Namespace: "n", Name: "p", DeletionTimestamp: new(metav1.Now())}}}
 	c.record = c.record.with(Reboot{Node: "a", UID: "1"})
@@ -87,6 +88,10 @@ func TestADrainWaitsForPodsToEndAndVolumesToDetach(t *testing.T) {
 	m.pods, m.volumes = nil, []string{"disk"}
 	expectWait(t, c.evictAll(t.Context(), Reboot{}, m.node, view), "disk to detach")
 	m.volumes = nil
+	m.node.Labels = map[string]string{corev1.LabelNodeExcludeBalancers: ourLabelValue}
+	c.HasDropped = func(types.UID) bool { return false }
+	expectWait(t, c.evictAll(t.Context(), Reboot{}, m.node, view), "the load balancers")
+	c.HasDropped = func(types.UID) bool { return true }
 	if o := c.evictAll(t.Context(), Reboot{}, m.node, view); o != nil {
 		t.Errorf("it still waits: %+v", o)
 	}

@@ -12,9 +12,11 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/yc-node/yc-node/controller/internal/balancers"
 	"github.com/yc-node/yc-node/controller/internal/certificates"
 	"github.com/yc-node/yc-node/controller/internal/fleet"
 	"github.com/yc-node/yc-node/controller/internal/reboots"
+	"github.com/yc-node/yc-node/controller/internal/routes"
 	"github.com/yc-node/yc-node/internal/cli"
 	"github.com/yc-node/yc-node/internal/cloudconfig"
 	"github.com/yc-node/yc-node/internal/kube"
@@ -26,9 +28,11 @@ const (
 	Certificates = "kubelet-certificates"
 	Preempted    = "preempted"
 	Reboots      = "reboots"
+	Routes       = "routes"
+	Balancers    = "load-balancers"
 )
 
-func controllerNames() []string { return []string{Certificates, Preempted, Reboots} }
+func controllerNames() []string { return []string{Certificates, Preempted, Reboots, Routes, Balancers} }
 
 // Settings are filled by the flags, and completed by Prepare.
 type Settings struct {
@@ -43,11 +47,15 @@ type Settings struct {
 
 	Certificates certificates.Rules
 	Reboots      reboots.Rules
+	Routes       routes.Rules
+	Balancers    balancers.Rules
 
 	// text has the flags that Prepare parses.
 	text struct {
 		vmSelector, ipRanges, days       []string
 		hours, zone, protectedNamespaces string
+		clusterCIDRs                     []string
+		nodeSelector, check              string
 	}
 }
 
@@ -64,6 +72,7 @@ func (s *Settings) Declare(flags cli.FlagSet, program cli.Program) {
 
 	flags.List(&s.text.ipRanges, "certificate-ip-ranges", "A `list` of CIDRs from which a serving certificate may have addresses that the cloud does not know.")
 	s.declareReboots(flags)
+	s.declareNetwork(flags)
 	s.Election.Declare(flags, program)
 	s.Flags.Declare(flags, program)
 }
@@ -97,7 +106,7 @@ func (s *Settings) Prepare(program cli.Program) error {
 	return errors.Join(
 		s.checkControllers(), s.Check(), metadataErr, s.Cloud.Prepare(vm), s.Election.Prepare(),
 		cli.Require(s.Interval > 0, "--interval", "a positive duration, such as 10s"),
-		s.parseVMSelector(), rangesErr, s.prepareReboots(),
+		s.parseVMSelector(), rangesErr, s.prepareReboots(), s.prepareRoutes(), s.prepareBalancers(),
 	)
 }
 

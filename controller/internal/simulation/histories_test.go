@@ -133,10 +133,12 @@ func (w *world) preempt(m *machine) {
 }
 
 func (w *world) stopForGood(m *machine) {
-	if m.vm.Status == inventory.Running {
+	switch m.vm.Status {
+	case inventory.Running:
 		w.stop(m, pick(w, cloud.Stop, cloud.GuestStop, cloud.Crash))
-	} else if m.vm.Status == inventory.Stopped {
+	case inventory.Stopped:
 		w.stop(m, cloud.Stop)
+	default:
 	}
 }
 

@@ -217,11 +217,11 @@ func (w *world) power(id, key string, from inventory.Status, begin func(*machine
 		repeated := slices.IndexFunc(m.operations, func(o *operation) bool { return o.key == key })
 		switch {
 		case w.faults.roleIsMissing:
-			return &cloud.Failure{Code: codes.PermissionDenied}
+			return &cloud.RefusalError{Code: codes.PermissionDenied}
 		case repeated >= 0:
 			made = m.operations[repeated].Operation
 		case m.vm.Status != from:
-			return &cloud.Failure{Code: codes.FailedPrecondition}
+			return &cloud.RefusalError{Code: codes.FailedPrecondition}
 		default:
 			made = begin(m).Operation
 		}
@@ -235,7 +235,7 @@ func (w *world) Restart(_ context.Context, id, key string) (cloud.Operation, err
 		w.checkRestart(m)
 		o := w.operate(m, cloud.Restart, key, 10*time.Second)
 		if w.faults.restartsFail {
-			o.fails = &cloud.Failure{Code: codes.Internal}
+			o.fails = &cloud.RefusalError{Code: codes.Internal}
 			return o
 		}
 		w.countRestart(m)
@@ -251,7 +251,7 @@ func (w *world) Start(_ context.Context, id, key string) (cloud.Operation, error
 		o := w.operate(m, cloud.Start, key, 15*time.Second)
 		m.vm.Status = inventory.Provisioning
 		if w.capacity == 0 {
-			o.fails = &cloud.Failure{Code: codes.ResourceExhausted, Message: "Not enough resources"}
+			o.fails = &cloud.RefusalError{Code: codes.ResourceExhausted, Message: "Not enough resources"}
 		} else {
 			w.capacity--
 			w.totals.starts++

@@ -230,20 +230,18 @@ func (w *world) view() *fleet.View {
 	return fleet.NewView(w.inventory, nodes)
 }
 
-// run lets time pass, in ticks far coarser than the daemon's. It reports whether all is at rest.
-func (w *world) run(ticks int, tick time.Duration) (atRest bool) {
+// run lets time pass, in ticks far coarser than the daemon's.
+func (w *world) run(ticks int, tick time.Duration) {
 	for range ticks {
 		w.pass(tick)
-		w.warnings, atRest = nil, true
+		w.warnings = nil
 		view := w.view()
 		for _, controller := range w.controllers {
 			result := controller.Step(background, view)
 			w.warnings = append(w.warnings, result.Warnings...)
-			atRest = atRest && result.Next.IsZero()
 		}
 		if w.faults.dead {
 			w.elect()
 		}
 	}
-	return atRest
 }

@@ -111,7 +111,8 @@ pruner:
 # Optional, and the only program that writes to the cloud. See docs/controller.md.
 controller:
   enabled: false
-  # Any of kubelet-certificates, preempted and reboots. It gets the rights of these only.
+  # Any of kubelet-certificates, preempted, reboots, routes and load-balancers.
+  # It gets the rights of these only.
   controllers: []
   dryRun: false
   replicas: 1
@@ -139,6 +140,26 @@ controller:
     deleteEmptyDirData: false
     # Such as 10m. Empty turns repairs off.
     repairAfter: ""
+  # Marks this cluster's routes and load balancers. No other cluster may have it.
+  clusterName: ""
+  routes:
+    tableIDs: []
+    # The pods' range, such as [10.244.0.0/16].
+    clusterCIDRs: []
+  loadBalancers:
+    # Needed only where the VMs are in several folders.
+    folderID: ""
+    # The loadBalancerClass that is served. Empty serves Services with none.
+    class: ""
+    # Empty means all namespaces, and all Nodes.
+    namespaces: []
+    nodeSelector: ""
+    # The network whose NICs are the targets. Empty means that of the first NICs.
+    networkID: ""
+    # Makes balancers internal by default, in this subnet.
+    subnetID: ""
+    # kube-proxy, or node-port where kube-proxy's health port is out of reach.
+    check: kube-proxy
   # A port of the host.
   port: 9793
   priorityClassName: system-cluster-critical

@@ -27,6 +27,7 @@ type cloud struct {
 	// The two controllers call none of the methods that are not written out below.
 	cloudprovider.Interface
 
+	connection    *grpc.ClientConn
 	compute       computepb.InstanceServiceClient
 	folder, token string
 }
@@ -37,7 +38,7 @@ func connect(endpoint, folder, token string) (*cloud, error) {
 		return nil, fmt.Errorf("connecting to %s: %w", endpoint, err)
 	}
 	connection.Connect()
-	return &cloud{compute: computepb.NewInstanceServiceClient(connection), folder: folder, token: token}, nil
+	return &cloud{connection: connection, compute: computepb.NewInstanceServiceClient(connection), folder: folder, token: token}, nil
 }
 
 func (*cloud) ProviderName() string                             { return "yandex" }

@@ -41,19 +41,10 @@ func runControllers(ctx context.Context, kubeconfig string, cloud cloudprovider.
 	if err != nil {
 		return err
 	}
-	access, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
+	client, err := clients(kubeconfig, settings)
 	if err != nil {
-		return fmt.Errorf("reading the kubeconfig: %w", err)
+		return err
 	}
-	connection := settings.Generic.ClientConnection
-	access.DisableCompression = true
-	access.AcceptContentTypes, access.ContentType = connection.AcceptContentTypes, connection.ContentType
-	access.QPS, access.Burst = connection.QPS, int(connection.Burst)
-	// Each client has a rate limit of its own.
-	client := func(name string) kubernetes.Interface {
-		return kubernetes.NewForConfigOrDie(rest.AddUserAgent(rest.CopyConfig(access), name))
-	}
-
 	factory := informers.NewSharedInformerFactory(client("shared-informers"), settings.Generic.MinResyncPeriod.Duration)
 	nodes, workers, monitor := factory.Core().V1().Nodes(), settings.NodeController, settings.NodeLifecycleController
 	initializer, err := node.NewCloudNodeController(nodes, client("cloud-node"), cloud,
@@ -72,9 +63,25 @@ func runControllers(ctx context.Context, kubeconfig string, cloud cloudprovider.
 	metrics := controllers.NewControllerManagerMetrics("baseline")
 	go initializer.RunWithContext(ctx, metrics)
 	go lifecycle.Run(ctx, metrics)
+	connection := settings.Generic.ClientConnection
 	fmt.Printf("workers: %d node, %d status, %d lifecycle; a client for each controller at %g QPS, burst %d, %s; monitor period %s; status updates every %s\n",
 		workers.ConcurrentNodeSyncs, workers.ConcurrentNodeStatusUpdates, monitor.ConcurrentNodeLifecycleSyncs,
-		access.QPS, access.Burst, access.ContentType, monitor.NodeMonitorPeriod.Duration, settings.NodeStatusUpdateFrequency.Duration)
+		connection.QPS, connection.Burst, connection.ContentType, monitor.NodeMonitorPeriod.Duration, settings.NodeStatusUpdateFrequency.Duration)
 	<-ctx.Done()
 	return nil
+}
+
+// clients returns a maker of clients, each with a rate limit of its own.
+func clients(kubeconfig string, settings config.CloudControllerManagerConfiguration) (func(name string) kubernetes.Interface, error) {
+	access, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
+	if err != nil {
+		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
+	}
+	connection := settings.Generic.ClientConnection
+	access.DisableCompression = true
+	access.AcceptContentTypes, access.ContentType = connection.AcceptContentTypes, connection.ContentType
+	access.QPS, access.Burst = connection.QPS, int(connection.Burst)
+	return func(name string) kubernetes.Interface {
+		return kubernetes.NewForConfigOrDie(rest.AddUserAgent(rest.CopyConfig(access), name))
+	}, nil
 }

@@ -16,9 +16,20 @@
   # This signer only. Approving client certificates would make it a cluster administrator.
   - {apiGroups: [certificates.k8s.io], resources: [signers], resourceNames: [kubernetes.io/kubelet-serving], verbs: [approve]}
   {{- end }}
-  {{- if or (has "preempted" $on) (has "reboots" $on) }}
+  {{- if or (has "preempted" $on) (has "reboots" $on) (has "load-balancers" $on) }}
   # The pause switch is an annotation there.
   - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
+  {{- end }}
+  {{- if has "routes" $on }}
+  - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
+  {{- end }}
+  {{- if has "load-balancers" $on }}
+  - {apiGroups: [""], resources: [services], verbs: [list, watch]}
+  # This takes the finalizer too, and nothing of a Service's spec.
+  - {apiGroups: [""], resources: [services/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [events], verbs: [create]}
+  {{- end }}
+  {{- if or (has "preempted" $on) (has "reboots" $on) }}
   - {apiGroups: [""], resources: [pods], verbs: [list]}
   # To tell the volumes of the pods that stay on a Node from those that must detach.
   - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get]}
@@ -31,6 +42,15 @@
   - {apiGroups: [""], resources: [namespaces], verbs: [get]}
   {{- end }}
   {{- end }}
+{{- if or (has "routes" $on) (has "load-balancers" $on) }}
+---
+{{ include "yc-node.controllerRole" (dict "name" "yc-node-controller-doctor" "namespace" "kube-system" "subjects" $subjects) }}
+  # For doctor, to see whether another CCM or k3s's ServiceLB is still serving.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [cloud-controller-manager], verbs: [get]}
+  {{- if has "load-balancers" $on }}
+  - {apiGroups: [apps], resources: [daemonsets], verbs: [list]}
+  {{- end }}
+{{- end }}
 ---
 {{ include "yc-node.controllerRole" (dict "name" "yc-node-controller-events" "namespace" "default" "subjects" $subjects) }}
   - {apiGroups: [""], resources: [events], verbs: [create]}

@@ -7,6 +7,14 @@
 {{- if and $writers (not $controller.existingSecret) (not $controller.useVMServiceAccount) }}
   {{- fail (printf "The controller %s writes to the cloud, and any pod that reaches a VM's metadata can take that VM's token. Give the controller a key of its own in controller.existingSecret, or accept that with controller.useVMServiceAccount=true" (first $writers)) }}
 {{- end }}
+{{- $routes := $controller.routes | default dict }}
+{{- $balancers := $controller.loadBalancers | default dict }}
+{{- if and (or (has "routes" $writers) (has "load-balancers" $writers)) (not $controller.clusterName) }}
+  {{- fail "controller.clusterName is empty: give a name that no other cluster has. It marks this cluster's routes and load balancers" }}
+{{- end }}
+{{- if and (has "routes" $writers) (not (and $routes.tableIDs $routes.clusterCIDRs)) }}
+  {{- fail "The controller routes needs controller.routes.tableIDs and controller.routes.clusterCIDRs. See docs/routes.md" }}
+{{- end }}
 
 {{- /* It must be able to start on a node that it has cordoned, or that is booting. */}}
 {{- $keys := list "node.kubernetes.io/unschedulable" "node.kubernetes.io/network-unavailable" "yc-node/booting" }}
@@ -34,6 +42,16 @@
   "protected-namespaces" $reboots.protectedNamespaces
   "delete-emptydir-data" $reboots.deleteEmptyDirData
   "repair-after" $reboots.repairAfter
+  "cluster-name" $controller.clusterName
+  "route-table-id" $routes.tableIDs
+  "cluster-cidr" $routes.clusterCIDRs
+  "load-balancer-folder-id" $balancers.folderID
+  "load-balancer-class" $balancers.class
+  "load-balancer-namespaces" $balancers.namespaces
+  "load-balancer-node-selector" $balancers.nodeSelector
+  "load-balancer-network-id" $balancers.networkID
+  "load-balancer-subnet-id" $balancers.subnetID
+  "load-balancer-check" $balancers.check
 }}
 {{- include "yc-node.central" (dict "root" . "name" "controller" "program" $controller "flags" $flags "moreTolerations" $tolerations) }}
 {{- end }}

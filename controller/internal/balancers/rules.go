@@ -1,0 +1,389 @@
+// Package balancers gives each Service of type LoadBalancer a network load balancer.
+// This file has the rules for a balancer's life, in the order of docs/load-balancers.md.
+// Those for a Service's fields are in service.go, and those for targets in targets.go
+// and groups.go. None of them does I/O.
+package balancers
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	"github.com/yc-node/yc-node/controller/internal/cloud"
+	"github.com/yc-node/yc-node/controller/internal/control"
+	"github.com/yc-node/yc-node/controller/internal/fleet"
+	"github.com/yc-node/yc-node/internal/reason"
+	"github.com/yc-node/yc-node/pkg/keys"
+)
+
+const (
+	// finalizer is upstream's, so that any CCM can take a Service back.
+	finalizer = "service.kubernetes.io/load-balancer-cleanup"
+	// labelService has the Service's UID.
+	labelService = "yc-node-service"
+)
+
+// Rules are the operator's settings.
+type Rules struct {
+	ClusterName, FolderID string
+	// Class is the loadBalancerClass that is served, or "" for Services with none.
+	Class string
+	// Namespaces is empty, and NodeSelector nil, for all.
+	Namespaces   []string
+	NodeSelector labels.Selector
+	// NetworkID chooses the targets' NICs. DefaultSubnetID makes balancers internal by default.
+	NetworkID, DefaultSubnetID string
+	CheckNodePort              bool
+}
+
+// world is all that a decision is made from.
+type world struct {
+	view      *fleet.View
+	subnets   *control.Subnets
+	services  []*corev1.Service
+	balancers []cloud.Balancer
+	groups    []cloud.TargetGroup
+	paused    bool
+	// taken has the NICs that the cloud has said are in groups of other folders.
+	taken map[cloud.Target]string
+	// lostAddresses has the Services whose last address the cloud would not give back.
+	lostAddresses map[types.UID]bool
+	// isSurelyGone reports whether no create can still be under way for a Service that has no balancer.
+	isSurelyGone func(types.UID) bool
+	// isProven reports whether a target has been in a group for long enough to pass its checks.
+	isProven func(cloud.Target) bool
+}
+
+// change is one write. before is nil for a create, and after for a delete.
+type change[T any] struct {
+	before, after *T
+	// action is a word for plan.
+	action string
+	notice reason.Notice
+}
+
+// decision is the next write for each object that needs one.
+type decision struct {
+	groupChanges    []change[cloud.TargetGroup]
+	balancerChanges []change[cloud.Balancer]
+	serviceChanges  []change[corev1.Service]
+	warnings        []reason.Notice
+	// lackingTargets are the Services whose balancers wait for a group.
+	lackingTargets []*corev1.Service
+	// These count the Services that have their balancer, and those that do not yet.
+	ready, waiting int
+	// holdsExcluded is true while Nodes that are excluded stay targets for a moment more.
+	holdsExcluded bool
+}
+
+type decider struct {
+	Rules
+	*world
+	decision
+	targets targets
+}
+
+func (r Rules) clusterLabel() string { return cloud.LabelValue(r.ClusterName) }
+
+// owns reports whether a resource has this cluster's label.
+func (r Rules) owns(cloudLabels map[string]string) bool {
+	return cloudLabels[cloud.LabelCluster] == r.clusterLabel()
+}
+
+// PublicAddresses returns those of the balancers that are this cluster's, or would be adopted.
+func (r Rules) PublicAddresses(listed []cloud.Balancer, services []*corev1.Service) []string {
+	var addresses []string
+	for _, b := range listed {
+		isNamedForAService := slices.ContainsFunc(services, func(service *corev1.Service) bool { return nameOf(service.UID) == b.Name })
+		if !b.Internal && b.Address != "" && (r.owns(b.Labels) || isNamedForAService) {
+			addresses = append(addresses, b.Address)
+		}
+	}
+	return addresses
+}
+
+// inDoubt is true while a Node may be missing from the targets only because something could not be read.
+func (w *world) inDoubt() bool { return w.view.InDoubt() || len(w.subnets.Errs) > 0 }
+
+// nameOf is upstream's name for a Service's balancer, which Deckhouse's CCM uses too.
+func nameOf(uid types.UID) string {
+	name := "a" + strings.ReplaceAll(string(uid), "-", "")
+	return name[:min(len(name), 32)]
+}
+
+func wantsBalancer(service *corev1.Service) bool {
+	return service.Spec.Type == corev1.ServiceTypeLoadBalancer && service.DeletionTimestamp == nil
+}
+
+// serves is rule 1. A Service that changes its type loses its class, so only its namespace is left to go by.
+func (r Rules) serves(service *corev1.Service) bool {
+	hasOurClass := ptr.Deref(service.Spec.LoadBalancerClass, "") == r.Class || service.Spec.Type != corev1.ServiceTypeLoadBalancer
+	return hasOurClass && (len(r.Namespaces) == 0 || slices.Contains(r.Namespaces, service.Namespace))
+}
+
+func (r Rules) decide(w *world) decision {
+	d := &decider{Rules: r, world: w, targets: r.targetsOf(w)}
+	ours, byName := map[types.UID]*cloud.Balancer{}, map[string]*cloud.Balancer{}
+	for i, b := range w.balancers {
+		byName[b.Name] = &w.balancers[i]
+		if r.owns(b.Labels) {
+			ours[types.UID(b.Labels[labelService])] = &w.balancers[i]
+		}
+	}
+	needsGroups := false
+	for _, service := range w.services {
+		balancer := ours[service.UID]
+		delete(ours, service.UID)
+		if !wantsBalancer(service) && !slices.Contains(service.Finalizers, finalizer) && balancer == nil {
+			continue
+		}
+		needsGroups = d.decideService(service, balancer, byName[nameOf(service.UID)]) || needsGroups
+	}
+	for _, uid := range slices.Sorted(maps.Keys(ours)) {
+		d.leave(reason.Object{Kind: "Balancer", Name: ours[uid].Name}, ours[uid], "its Service is gone")
+	}
+	d.decideGroups(needsGroups)
+	return d.decision
+}
+
+// decideService reports whether the Service needs targets. namesake is the balancer that has its name, whoever's it is.
+func (d *decider) decideService(service *corev1.Service, balancer, namesake *cloud.Balancer) (needsGroups bool) {
+	if balancer == nil && !d.serves(service) {
+		return false
+	}
+	isAdoptable := balancer == nil && namesake != nil && namesake.Labels[cloud.LabelCluster] == ""
+	if !wantsBalancer(service) {
+		if isAdoptable {
+			d.adopt(service, namesake)
+		} else {
+			d.release(service, balancer)
+		}
+		return false
+	}
+
+	wanted, err := d.requestOf(service, d.targets.network)
+	switch {
+	case !d.serves(service):
+		err = errors.New("it is outside --load-balancer-class or --load-balancer-namespaces")
+	case balancer == nil && namesake != nil && !isAdoptable:
+		err = fmt.Errorf("the balancer %s, which has its name, is labeled for the cluster %s. Check --cluster-name", namesake.Name, namesake.Labels[cloud.LabelCluster])
+	}
+	switch {
+	case err != nil && balancer == nil && namesake == nil:
+		d.warn(service, reason.ServiceRefused, "The Service gets no load balancer: "+control.Sentence(err))
+		return false
+	case err != nil:
+		d.warn(service, reason.ServiceRefused, "The Service's load balancer is left as it is, and still takes traffic: "+control.Sentence(err))
+		if balancer != nil {
+			d.keepGroupsOnly(service, balancer)
+		}
+		return balancer != nil
+	case !slices.Contains(service.Finalizers, finalizer):
+		after := service.DeepCopy()
+		after.Finalizers = append(after.Finalizers, finalizer)
+		d.writeService(service, after, "add-finalizer", reason.ServiceUpdated, "Added the finalizer, so that the Service outlives its load balancer.")
+	case isAdoptable:
+		d.adopt(service, namesake)
+	case balancer == nil:
+		d.create(service, wanted)
+	default:
+		d.update(service, balancer, wanted)
+	}
+	return true
+}
+
+func (d *decider) labelsFor(service *corev1.Service) map[string]string {
+	return map[string]string{cloud.LabelCluster: d.clusterLabel(), labelService: string(service.UID)}
+}
+
+// adopt is rule 2.
+func (d *decider) adopt(service *corev1.Service, balancer *cloud.Balancer) {
+	after := *balancer
+	after.Labels = cloud.WithLabels(balancer.Labels, d.labelsFor(service))
+	d.writeBalancer(about(service), balancer, &after, "adopt", reason.BalancerAdopted, fmt.Sprintf("Adopted the load balancer %s at %s, by adding labels.", balancer.Name, balancer.Address))
+}
+
+// create is rule 3.
+func (d *decider) create(service *corev1.Service, wanted request) {
+	d.waiting++
+	after := &cloud.Balancer{
+		Name: nameOf(service.UID), Labels: d.labelsFor(service), Internal: wanted.subnetID != "", SubnetID: wanted.subnetID, Address: wanted.address,
+		Listeners: named(wanted.listeners, nil), Groups: d.attachments(nil, wanted.check),
+	}
+	if len(after.Groups) == 0 {
+		d.lackingTargets = append(d.lackingTargets, service)
+		return
+	}
+	if after.Address == "" && !d.lostAddresses[service.UID] {
+		// Someone has deleted its balancer. The address can be had again if it was reserved.
+		after.Address = publishedAddress(service)
+	}
+	kind := "external"
+	if after.Internal {
+		kind = "internal"
+	}
+	d.writeBalancer(about(service), nil, after, "create", reason.BalancerCreated, fmt.Sprintf(
+		"Created the %s load balancer %s at %s, with %s.", kind, after.Name, cmp.Or(after.Address, "a new address"), describeListeners(after.Listeners)))
+}
+
+// update is rules 4 and 5.
+func (d *decider) update(service *corev1.Service, balancer *cloud.Balancer, wanted request) {
+	if balancer.Changing {
+		d.waiting++
+		return
+	}
+	d.ready++
+	d.publish(service, balancer)
+	if balancer.Stopped {
+		d.warn(service, reason.BalancerFailed, fmt.Sprintf("Someone has stopped the load balancer. Start it with `yc load-balancer network-load-balancer start %s`.", balancer.ID))
+	}
+	const steps = "To change that, which drops the present address, set the Service's type to NodePort, wait for the balancer to go, and set it back."
+	isOtherSubnet := balancer.Internal && balancer.SubnetID != "" && balancer.SubnetID != wanted.subnetID
+	if balancer.Internal != (wanted.subnetID != "") || isOtherSubnet {
+		// A port that was meant to be internal must not open on a public address.
+		d.warn(service, reason.AddressKept, fmt.Sprintf("The Service asks for another type or subnet than its load balancer at %s has, so its ports stay as they are. %s", balancer.Address, steps))
+		d.keepGroupsOnly(service, balancer)
+		return
+	}
+	after := *balancer
+	after.Address = cmp.Or(balancer.Address, wanted.address)
+	after.SubnetID = wanted.subnetID
+	after.Listeners = named(wanted.listeners, balancer.Listeners)
+	after.Groups = d.attachments(balancer.Groups, wanted.check)
+	if wanted.address != "" && wanted.address != after.Address {
+		d.warn(service, reason.AddressKept, fmt.Sprintf("The Service asks for %s, and its load balancer keeps %s. %s", wanted.address, after.Address, steps))
+	}
+	d.writeDifference(service, balancer, &after)
+}
+
+// keepGroupsOnly lets a balancer whose Service cannot be followed still follow the Nodes, with the check that it has.
+func (d *decider) keepGroupsOnly(service *corev1.Service, balancer *cloud.Balancer) {
+	if len(balancer.Groups) > 0 {
+		after := *balancer
+		after.Groups = d.attachments(balancer.Groups, balancer.Groups[0].Check)
+		d.writeDifference(service, balancer, &after)
+	}
+}
+
+func (d *decider) writeDifference(service *corev1.Service, before, after *cloud.Balancer) {
+	var parts []string
+	if !cloud.SameElements(before.Listeners, after.Listeners) {
+		parts = append(parts, describeListeners(after.Listeners))
+	}
+	if !cloud.SameElements(before.Groups, after.Groups) {
+		parts = append(parts, d.describeGroups(after.Groups))
+	}
+	if len(parts) > 0 {
+		d.writeBalancer(about(service), before, after, "update", reason.BalancerUpdated, fmt.Sprintf("Updated the load balancer %s in place. It has %s.", before.Name, strings.Join(parts, ", and ")))
+	}
+}
+
+// attachments returns our groups that have targets, and the groups of others that are attached already.
+// Where none of ours has a target, those that are attached stay, so that no balancer is left without a group.
+func (d *decider) attachments(present []cloud.Attachment, check cloud.Check) []cloud.Attachment {
+	var filled, empty []cloud.Attachment
+	others := slices.Clone(present)
+	for _, group := range d.groups {
+		if !d.owns(group.Labels) {
+			continue
+		}
+		i := slices.IndexFunc(others, func(a cloud.Attachment) bool { return a.GroupID == group.ID })
+		if i >= 0 {
+			others = slices.Delete(others, i, i+1)
+		}
+		if len(group.Targets) > 0 {
+			filled = append(filled, cloud.Attachment{GroupID: group.ID, Check: check})
+		} else if i >= 0 {
+			empty = append(empty, cloud.Attachment{GroupID: group.ID, Check: check})
+		}
+	}
+	if len(filled) == 0 {
+		return append(others, empty...)
+	}
+	return append(others, filled...)
+}
+
+// named gives each listener the name that its port has now, so that it is not replaced.
+// A new one is named for its port, since Yandex refuses many of the names that a Service's port can have.
+func named(wanted, present []cloud.Listener) []cloud.Listener {
+	listeners := slices.Clone(wanted)
+	for i := range listeners {
+		listener := &listeners[i]
+		same := slices.IndexFunc(present, func(p cloud.Listener) bool { return p.Port == listener.Port && p.UDP == listener.UDP })
+		if same >= 0 {
+			listener.Name = present[same].Name
+			continue
+		}
+		listener.Name = fmt.Sprintf("%s-%d", strings.ToLower(protocolOf(*listener)), listener.Port)
+		for slices.ContainsFunc(present, func(p cloud.Listener) bool { return p.Name == listener.Name }) {
+			listener.Name += "-2"
+		}
+	}
+	return listeners
+}
+
+func publishedAddress(service *corev1.Service) string {
+	if ingress := service.Status.LoadBalancer.Ingress; len(ingress) > 0 {
+		return ingress[0].IP
+	}
+	return ""
+}
+
+func (d *decider) publish(service *corev1.Service, balancer *cloud.Balancer) {
+	if balancer.Address == "" || len(service.Status.LoadBalancer.Ingress) == 1 && publishedAddress(service) == balancer.Address {
+		return
+	}
+	after := service.DeepCopy()
+	after.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: balancer.Address}}
+	d.writeService(service, after, "publish", reason.AddressPublished, "The Service's address is "+balancer.Address+".")
+}
+
+// release is rule 6, for a Service that is being deleted or has another type now.
+func (d *decider) release(service *corev1.Service, balancer *cloud.Balancer) {
+	switch {
+	case !slices.Contains(service.Finalizers, finalizer):
+		d.leave(about(service), balancer, "its Service has let go of it")
+	case balancer == nil:
+		if !d.inDoubt() && d.isSurelyGone(service.UID) {
+			d.removeFinalizer(service)
+		}
+	case balancer.Protected:
+		d.leave(about(service), balancer, "it has deletion protection")
+		if len(balancer.Groups) == 0 && !balancer.Changing {
+			d.removeFinalizer(service)
+		}
+	case d.paused:
+		d.leave(about(service), balancer, "kube-system has the annotation "+keys.AnnotationPause)
+	case d.inDoubt():
+		d.leave(about(service), balancer, "a listing has failed or is not trusted")
+	default:
+		d.writeBalancer(about(service), balancer, nil, actionDelete, reason.BalancerDeleted, fmt.Sprintf("Deleted the load balancer %s at %s.", balancer.Name, balancer.Address))
+	}
+}
+
+func (d *decider) removeFinalizer(service *corev1.Service) {
+	after := service.DeepCopy()
+	after.Finalizers = slices.DeleteFunc(after.Finalizers, func(name string) bool { return name == finalizer })
+	after.Status.LoadBalancer.Ingress = nil
+	d.writeService(service, after, "remove-finalizer", reason.ServiceUpdated, "Removed the finalizer, since no load balancer sends traffic to the Service.")
+}
+
+// leave is rule 7. The balancer loses its groups, since its NodePorts may go to another tenant.
+func (d *decider) leave(object reason.Object, balancer *cloud.Balancer, why string) {
+	d.warnings = append(d.warnings, reason.Notice{Reason: reason.BalancerLeft, About: object, Subject: balancer.ID, Message: fmt.Sprintf(
+		"The load balancer %s at %s is not deleted, since %s. It gets no targets, and is still billed. To remove it by hand, run `yc load-balancer network-load-balancer delete %s`.",
+		balancer.Name, balancer.Address, why, balancer.ID)})
+	if len(balancer.Groups) > 0 {
+		after := *balancer
+		after.Groups = nil
+		d.writeBalancer(object, balancer, &after, actionDetach, reason.BalancerUpdated, fmt.Sprintf("Detached the target groups of the load balancer %s.", balancer.Name))
+	}
+}

@@ -1,0 +1,108 @@
+package balancers
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/yc-node/yc-node/controller/internal/cloud"
+	"github.com/yc-node/yc-node/controller/internal/control"
+	"github.com/yc-node/yc-node/controller/internal/fleet"
+	"github.com/yc-node/yc-node/pkg/inventory"
+)
+
+// worldOf has Nodes in one zone, each with a VM in the subnet given, and one Service that has its finalizer.
+func worldOf(subnets ...string) *world {
+	folder := cloud.Folder{ID: "f"}
+	var nodes []*corev1.Node
+	for i, subnet := range subnets {
+		name := fmt.Sprintf("n%04d", i)
+		address := netip.AddrFrom4([4]byte{10, 0, byte(i >> 8), byte(i)})
+		folder.VMs = append(folder.VMs, cloud.VM{VM: inventory.VM{ID: name, Name: name, FolderID: "f"}, Zone: "a", NICs: []cloud.NIC{{SubnetID: subnet, Address: address}}})
+		nodes = append(nodes, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.NodeSpec{ProviderID: "yandex://" + name}})
+	}
+	service := serviceWith("", func(s *corev1.ServiceSpec) { s.Type = corev1.ServiceTypeLoadBalancer })
+	service.UID, service.Finalizers = "1", []string{finalizer}
+	return &world{
+		view:     fleet.NewView(fleet.NewInventory([]cloud.Folder{folder}, nodes, fleet.Options{}, time.Now()), nodes),
+		subnets:  &control.Subnets{Networks: map[string]string{"one": "net", "two": "net"}},
+		services: []*corev1.Service{service},
+		isProven: func(cloud.Target) bool { return true },
+	}
+}
+
+// playOut returns the actions that are needed, and takes them.
+func playOut(w *world) (actions []string) {
+	for range mostRounds {
+		d := Rules{ClusterName: "prod"}.decide(w)
+		for _, row := range slices.Concat(rowsOf(d.groupChanges), rowsOf(d.balancerChanges)) {
+			actions = append(actions, row.Action+" "+row.About.Kind)
+		}
+		w.assume(d)
+	}
+	return actions
+}
+
+func TestAThousandNodesInTwoSubnetsOfOneZoneAreAllTargets(t *testing.T) {
+	w := worldOf(slices.Repeat([]string{"one", "two"}, 500)...)
+	playOut(w)
+	var sizes []int
+	for _, group := range w.groups {
+		sizes = append(sizes, len(group.Targets))
+	}
+	if !slices.Equal(sizes, []int{254, 254, 246, 246}) || len(w.balancers[0].Groups) != 4 {
+		t.Errorf("got groups of %v, and %+v", sizes, w.balancers)
+	}
+}
+
+func TestNodesAreLeftOutAsUpstreamDoesButNeverAll(t *testing.T) {
+	w := worldOf("one", "one", "one", "one", "one")
+	playOut(w)
+	nodes := w.view.Nodes
+	nodes[0].Labels = map[string]string{corev1.LabelNodeExcludeBalancers: ""}
+	nodes[1].Spec.Taints = []corev1.Taint{{Key: taintToBeDeleted}}
+	nodes[2].DeletionTimestamp = new(metav1.Now())
+	nodes[3].Labels = map[string]string{corev1.LabelNodeExcludeBalancers: "false"}
+	nodes[4].Spec.Unschedulable = true
+	if actions := playOut(w); len(actions) != 1 || len(w.groups[0].Targets) != 2 {
+		t.Errorf("got %v and %+v", actions, w.groups)
+	}
+	nodes[3].Labels, nodes[4].Labels = nodes[0].Labels, nodes[0].Labels
+	if actions := playOut(w); len(actions) > 0 {
+		t.Errorf("the last targets got %v", actions)
+	}
+}
+
+func TestABalancerOfAnotherClusterIsNotAdoptedByItsName(t *testing.T) {
+	w := worldOf("one")
+	w.balancers = []cloud.Balancer{{Name: "a1", Labels: map[string]string{cloud.LabelCluster: "prod-2", labelService: "1"}}}
+	w.groups = []cloud.TargetGroup{{Name: "prodnet", Labels: map[string]string{cloud.LabelCluster: "prod-2"}}}
+	if actions := playOut(w); len(actions) > 0 {
+		t.Errorf("got %v", actions)
+	}
+	w.balancers = nil
+	if actions := playOut(w); slices.Contains(actions, "adopt TargetGroup") {
+		t.Errorf("got %v", actions)
+	}
+}
+
+func TestAnAddressAndATypeAreKept(t *testing.T) {
+	w := worldOf("one")
+	playOut(w)
+	service := w.services[0]
+	service.Spec.LoadBalancerIP = "192.0.2.1"
+	service.Spec.Ports[0].Port = 81
+	if playOut(w); w.balancers[0].Address == "192.0.2.1" || w.balancers[0].Listeners[0].Port != 81 {
+		t.Errorf("got %+v", w.balancers)
+	}
+	service.Annotations[deckhouseSubnet] = "one"
+	service.Spec.Ports[0].Port = 82
+	if actions := playOut(w); len(actions) > 0 {
+		t.Errorf("a port for an internal balancer got %v on a public one", actions)
+	}
+}

@@ -1,0 +1,72 @@
+package balancers
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+func serviceWith(annotations string, change func(*corev1.ServiceSpec)) *corev1.Service {
+	service := &corev1.Service{Spec: corev1.ServiceSpec{Ports: []corev1.ServicePort{{Protocol: "TCP", Port: 80, NodePort: 30080}}}}
+	expand := strings.NewReplacer("y/", managedPrefix, "d/", deckhousePrefix)
+	for pair := range strings.SplitSeq(annotations, ";") {
+		key, value, _ := strings.Cut(expand.Replace(pair), "=")
+		metav1.SetMetaDataAnnotation(&service.ObjectMeta, key, value)
+	}
+	if change != nil {
+		change(&service.Spec)
+	}
+	return service
+}
+
+func TestRequestOf(t *testing.T) {
+	type spec = corev1.ServiceSpec
+	const usual = "10256/healthz 2s 1s 2 2"
+	for _, test := range []struct {
+		annotations, defaultSubnet string
+		change                     func(*spec)
+		want                       string
+	}{
+		{want: "|| " + usual},
+		{annotations: "y/load-balancer-type= Internal\r\n;y/subnet-id= a ", want: "a|| " + usual},
+		{annotations: "y/load-balancer-type=external;y/subnet-id=a", defaultSubnet: "b", want: "|| " + usual},
+		{annotations: "d/listener-subnet-id=a;d/loadbalancer-external=;d/listener-address-ipv4=10.0.0.5", want: "a|10.0.0.5| " + usual},
+		{defaultSubnet: "b", want: "b|| " + usual},
+		{annotations: "d/loadbalancer-external=false", defaultSubnet: "b", want: "|| " + usual},
+		{annotations: "y/load-balancer-healthcheck-interval=1m;d/healthcheck-timeout-seconds=5;y/load-balancer-healthcheck-healthy-threshold=3;d/healthcheck-unhealthy-threshold=4", want: "|| 10256/healthz 1m0s 5s 3 4"},
+		{annotations: "d/target-group-network-id=net", change: func(s *spec) { s.HealthCheckNodePort = 31000 }, want: "|| 31000/healthz 2s 1s 2 2"},
+		{change: func(s *spec) { s.LoadBalancerSourceRanges = []string{"0.0.0.0/0"} }, want: "|| " + usual},
+
+		{annotations: "y/load-balancer-type=private", want: "internal or external"},
+		{annotations: "y/load-balancer-type=", want: "internal or external"},
+		{annotations: "y/load-balancer-type=internal", want: "needs a subnet"},
+		{annotations: "d/listener-subnet-id=", want: "needs a subnet"},
+		{annotations: "y/subnet-id=a", want: "is for an internal balancer"},
+		{annotations: "y/load-balancer-type=external;d/listener-subnet-id=a", want: "disagree"},
+		{annotations: "d/listener-subnet=a", want: "is not known"},
+		{annotations: "d/target-group-name-prefix=a", want: "is not supported"},
+		{annotations: "d/target-group-network-id=other", want: "--load-balancer-network-id"},
+		{annotations: "d/listener-address-ipv4=::1", want: "must be an IPv4 address"},
+		{annotations: "d/listener-address-ipv4=10.0.0.5", change: func(s *spec) { s.LoadBalancerIP = "10.0.0.6" }, want: "disagree"},
+		{annotations: "y/load-balancer-healthcheck-interval=2500ms", want: "from 2s to 60s"},
+		{annotations: "d/healthcheck-healthy-threshold=1", want: "from 2 to 10"},
+		{annotations: "d/healthcheck-timeout-seconds=2", want: "longer than its timeout"},
+		{annotations: "service.beta.kubernetes.io/load-balancer-source-ranges=10.0.0.0/8", want: "loadBalancerSourceRanges"},
+		{change: func(s *spec) { s.SessionAffinity = "ClientIP" }, want: "sessionAffinity"},
+		{change: func(s *spec) { s.IPFamilies = []corev1.IPFamily{"IPv6"} }, want: "no IPv6"},
+		{change: func(s *spec) { s.Ports[0].Protocol = "SCTP" }, want: "SCTP"},
+		{change: func(s *spec) { s.Ports[0].NodePort = 0 }, want: "allocateLoadBalancerNodePorts"},
+		{change: func(s *spec) { s.Ports = slices.Repeat(s.Ports, 11) }, want: "Split the Service"},
+	} {
+		r, err := Rules{DefaultSubnetID: test.defaultSubnet}.requestOf(serviceWith(test.annotations, test.change), "net")
+		c := r.check
+		got := fmt.Sprintf("%s|%s| %d%s %s %s %d %d", r.subnetID, r.address, c.Port, c.Path, c.Interval, c.Timeout, c.HealthyThreshold, c.UnhealthyThreshold)
+		if err == nil && got != test.want || err != nil && !strings.Contains(err.Error(), test.want) {
+			t.Errorf("%+v: got %q, %v", test, got, err)
+		}
+	}
+}

@@ -1,0 +1,122 @@
+package cloud
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	lbpb "github.com/yandex-cloud/go-genproto/yandex/cloud/loadbalancer/v1"
+	operationpb "github.com/yandex-cloud/go-genproto/yandex/cloud/operation"
+)
+
+// The roles that the calls to the balancers need.
+const (
+	RolePrivateBalancers = "load-balancer.privateAdmin"
+	RolePublicBalancers  = "load-balancer.admin, with vpc.publicAdmin,"
+)
+
+var errEmptyMask = errors.New("an update that changes nothing is not sent, since its empty mask would reset every field")
+
+// Balancer is a network load balancer.
+type Balancer struct {
+	ID, Name string
+	Labels   map[string]string
+	Internal bool
+	// Address and SubnetID are those of every listener. An empty Address is allocated.
+	Address, SubnetID string
+	Listeners         []Listener
+	Groups            []Attachment
+	// Changing is true while it is being created, started, stopped or deleted.
+	Changing, Stopped, Protected bool
+}
+
+// Listener forwards one port.
+type Listener struct {
+	Name             string
+	UDP              bool
+	Port, TargetPort int64
+}
+
+// Attachment is a target group of a balancer.
+type Attachment struct {
+	GroupID string
+	Check   Check
+}
+
+// Check is a health check. It is TCP where Path is empty, and otherwise HTTP.
+type Check struct {
+	Name, Path                           string
+	Port                                 int64
+	Interval, Timeout                    time.Duration
+	HealthyThreshold, UnhealthyThreshold int64
+}
+
+// Role is what a write to the balancer needs.
+func (b *Balancer) Role() string {
+	if b.Internal {
+		return RolePrivateBalancers
+	}
+	return RolePublicBalancers
+}
+
+func (c *Cloud) balancers() lbpb.NetworkLoadBalancerServiceClient {
+	return lbpb.NewNetworkLoadBalancerServiceClient(c.conn)
+}
+
+// Balancers lists a folder's balancers.
+func (c *Cloud) Balancers(ctx context.Context, folder string) ([]Balancer, error) {
+	listed, err := listAll(ctx, func(ctx context.Context, token string) (listed []Balancer, next string, err error) {
+		page, err := c.balancers().List(ctx, &lbpb.ListNetworkLoadBalancersRequest{FolderId: folder, PageSize: pageSize, PageToken: token})
+		for _, balancer := range page.GetNetworkLoadBalancers() {
+			listed = append(listed, balancerOf(balancer))
+		}
+		return listed, page.GetNextPageToken(), err
+	})
+	if err != nil {
+		return nil, failureOf(err, RolePrivateBalancers)
+	}
+	return listed, nil
+}
+
+// WriteBalancer turns a balancer as it was read into another. It creates one where
+// before is nil, and deletes it where after is. It sends only the fields that differ.
+func (c *Cloud) WriteBalancer(ctx context.Context, folder string, before, after *Balancer, key string) (Operation, error) {
+	if before != nil {
+		if err := c.checkBalancer(ctx, before); err != nil {
+			return Operation{}, err
+		}
+	}
+	return c.write(ctx, key, cmp.Or(before, after).Role(), func(ctx context.Context) (*operationpb.Operation, error) {
+		if before == nil {
+			return c.balancers().Create(ctx, after.createRequest(folder))
+		}
+		if after == nil {
+			return c.balancers().Delete(ctx, &lbpb.DeleteNetworkLoadBalancerRequest{NetworkLoadBalancerId: before.ID})
+		}
+		request := after.updateRequest(before)
+		if len(request.GetUpdateMask().GetPaths()) == 0 {
+			return nil, errEmptyMask
+		}
+		return c.balancers().Update(ctx, request)
+	})
+}
+
+// checkBalancer fails unless a balancer is idle, and still as it was read.
+func (c *Cloud) checkBalancer(ctx context.Context, balancer *Balancer) error {
+	err := checkIdle(ctx, balancer.Role(), func(ctx context.Context, token string) (operationsPage, error) {
+		return c.balancers().ListOperations(ctx, &lbpb.ListNetworkLoadBalancerOperationsRequest{NetworkLoadBalancerId: balancer.ID, PageSize: pageSize, PageToken: token})
+	})
+	if err != nil {
+		return err
+	}
+	read, err := c.balancers().Get(ctx, &lbpb.GetNetworkLoadBalancerRequest{NetworkLoadBalancerId: balancer.ID})
+	if err != nil {
+		return failureOf(err, balancer.Role())
+	}
+	current := balancerOf(read)
+	if current.Address != balancer.Address || len(current.updateRequest(balancer).GetUpdateMask().GetPaths()) > 0 {
+		return ErrInUse
+	}
+	return nil
+}
