@@ -37,6 +37,11 @@ locals {
     kubelet-certificates = ["compute.auditor"]
     preempted            = ["compute.operator"]
     reboots              = ["compute.operator"]
+    routes               = ["compute.auditor", "vpc.privateAdmin"]
+    load-balancers = concat(
+      ["compute.auditor", "vpc.viewer"],
+      var.public_load_balancers ? ["load-balancer.admin", "vpc.publicAdmin"] : ["load-balancer.privateAdmin"],
+    )
   }
 }
 

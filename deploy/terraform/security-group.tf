@@ -28,6 +28,37 @@ resource "yandex_vpc_security_group" "nodes" {
     }
   }
 
+  dynamic "ingress" {
+    for_each = length(var.pod_cidrs) > 0 ? [var.pod_cidrs] : []
+    content {
+      description    = "Pods, over the route table"
+      protocol       = "ANY"
+      v4_cidr_blocks = ingress.value
+    }
+  }
+
+  dynamic "ingress" {
+    for_each = contains(var.controllers, "load-balancers") ? [[10256, 10256], [30000, 32767]] : []
+    content {
+      description       = "Load balancers' health checks"
+      protocol          = "TCP"
+      from_port         = ingress.value[0]
+      to_port           = ingress.value[1]
+      predefined_target = "loadbalancer_healthchecks"
+    }
+  }
+
+  dynamic "ingress" {
+    for_each = length(var.load_balancer_client_cidrs) > 0 ? ["TCP", "UDP"] : []
+    content {
+      description    = "Load balancers' clients, to the NodePorts"
+      protocol       = ingress.value
+      from_port      = 30000
+      to_port        = 32767
+      v4_cidr_blocks = var.load_balancer_client_cidrs
+    }
+  }
+
   egress {
     description    = "The metadata service, the API server, the Compute API and image registries"
     protocol       = "ANY"

@@ -218,7 +218,25 @@ variable "controllers" {
   default     = []
 
   validation {
-    condition     = length(setsubtract(var.controllers, ["kubelet-certificates", "preempted", "reboots"])) == 0
-    error_message = "Each of controllers must be kubelet-certificates, preempted or reboots."
+    condition     = length(setsubtract(var.controllers, ["kubelet-certificates", "preempted", "reboots", "routes", "load-balancers"])) == 0
+    error_message = "Each of controllers must be kubelet-certificates, preempted, reboots, routes or load-balancers."
   }
+}
+
+variable "pod_cidrs" {
+  description = "For the controller routes: the pods' range, whose traffic reaches these VMs with its own addresses."
+  type        = list(string)
+  default     = []
+}
+
+variable "load_balancer_client_cidrs" {
+  description = "For the controller load-balancers: who may reach the NodePorts. A balancer keeps its client's address, so 0.0.0.0/0 for a public one."
+  type        = list(string)
+  default     = []
+}
+
+variable "public_load_balancers" {
+  description = "Whether the controller load-balancers may make public ones. Without, its account can expose nothing to the internet."
+  type        = bool
+  default     = true
 }

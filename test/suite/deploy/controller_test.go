@@ -26,6 +26,8 @@ var _ = Describe("The controller in the chart", func() {
 		Entry("no controllers", "controller: {enabled: true}", "controller.controllers is empty"),
 		Entry("an unknown one", "controller: {enabled: true, controllers: [reboot]}", "controllers"),
 		Entry("the VM's account for writes, unless it is chosen", "controller: {enabled: true, controllers: [reboots]}", "controller.useVMServiceAccount"),
+		Entry("load balancers with no cluster name", "controller: {enabled: true, existingSecret: a, controllers: [load-balancers]}", "controller.clusterName"),
+		Entry("routes with no table", "controller: {enabled: true, existingSecret: a, clusterName: a, controllers: [routes]}", "controller.routes.tableIDs"),
 		Entry("a mount of all /run", "agent: {rebootRequiredFile: /run/reboot-required}", "a directory of its own"),
 		Entry("the same by another path", "agent: {rebootRequiredFile: /var/run/x/../reboot-required}", "a directory of its own"),
 	)
@@ -36,12 +38,15 @@ var _ = Describe("The controller in the chart", func() {
 		}
 		Expect(rights("{controllers: [kubelet-certificates]}")).NotTo(MatchRegexp("pods|patch|configmaps"))
 		Expect(rights("{controllers: [preempted]}")).NotTo(MatchRegexp("certificates|patch|eviction|configmaps"))
-		Expect(rights("{controllers: [reboots]}")).NotTo(MatchRegexp("certificates|delete"))
+		Expect(rights("{controllers: [reboots]}")).NotTo(MatchRegexp("certificates|delete|services|status"))
+		Expect(rights("{controllers: [routes]}")).NotTo(MatchRegexp("pods|services|daemonsets"))
+		Expect(rights("{controllers: [load-balancers]}")).NotTo(MatchRegexp("pods|nodes/status|configmaps"))
 		Expect(rights("{controllers: [reboots], reboots: {protectedNamespaces: a=b}}")).To(ContainSubstring("delete"))
 	})
 
 	It("runs as its pod would, on a cordoned Node too, and passes doctor there", func() {
-		install(`controller: {enabled: true, useVMServiceAccount: true, controllers: [kubelet-certificates, preempted, reboots], vmSelector: {cluster: ours},
+		install(`controller: {enabled: true, useVMServiceAccount: true, controllers: [kubelet-certificates, preempted, reboots, routes, load-balancers], vmSelector: {cluster: ours},
+  clusterName: Production, routes: {tableIDs: [a, b], clusterCIDRs: [10.244.0.0/16]}, loadBalancers: {namespaces: [a, b], nodeSelector: "pool in (a, b)", check: node-port},
   reboots: {maxReboots: 0, days: [mon-fri, sun], hours: "22:00-06:00", timeZone: Europe/Moscow, protectedNamespaces: "tier in (a, b)", repairAfter: 5m}}`)
 		deployment := Must(suite.Cluster.Client.AppsV1().Deployments(namespace).Get(context.Background(), harness.ControllerName, metav1.GetOptions{}))
 		p := createPod(deployment.Spec.Template, "control")
@@ -49,6 +54,9 @@ var _ = Describe("The controller in the chart", func() {
 		Expect(p.Spec.Containers[0].Env).To(ContainElement(corev1.EnvVar{Name: "YC_NODE_MAX_REBOOTS", Value: "0"}))
 		vm := suite.Cloud.AddVM(fakecloud.Spec{Name: "control", ServiceAccount: fakecloud.DefaultAccount, Labels: map[string]string{"cluster": "ours"}})
 		suite.StartKubelet(harness.InitializedOn(vm))
+		suite.Cloud.GrantNetworkRoles()
+		suite.Cloud.SetRoutes("a")
+		suite.Cloud.SetRoutes("b")
 
 		daemon, doctor := p.launch(""), p.launch("doctor")
 		daemon.Host, doctor.Host = vm, vm

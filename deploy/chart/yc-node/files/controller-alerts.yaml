@@ -16,7 +16,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: The controller has no trusted listing of the folder {{ $labels.folder }}, and changes nothing for its VMs.
+          summary: The controller has no trusted listing of the folder {{ $labels.folder }}, and acts on none of its VMs.
           runbook_url: docs/troubleshooting.md#ycnodecontrollerblind
 
       - alert: YCNodeRebootHalted
@@ -28,8 +28,25 @@ groups:
           summary: A Node has not come back from its reboot, and the queue waits for it.
           runbook_url: docs/troubleshooting.md#ycnodereboothalted
 
+      - alert: YCNodeAddressChanged
+        expr: max(yc_node_controller_warnings{reason="AddressChanged"}) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: A Service's load balancer has a new address. Its Events give both.
+          runbook_url: docs/troubleshooting.md#ycnodeaddresschanged
+
+      - alert: YCNodeNetworkFailing
+        expr: max by (reason) (yc_node_controller_warnings{reason=~"RouteFailed|RouteLost|BalancerFailed"}) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: A route or a load balancer is not as it should be ({{ $labels.reason }}).
+          runbook_url: docs/troubleshooting.md#ycnodenetworkfailing
+
       - alert: YCNodeControllerWarning
-        expr: max by (reason) (yc_node_controller_warnings{reason!~"BootTimedOut|CertificateExpiring|ListingFailed|ListingEmpty|ListingUnbelievable"}) > 0
+        expr: max by (reason) (yc_node_controller_warnings{reason!~"AddressChanged|RouteFailed|RouteLost|BalancerFailed|BootTimedOut|CertificateExpiring|ListingFailed|ListingEmpty|ListingUnbelievable"}) > 0
         for: 15m
         labels:
           severity: warning

@@ -165,6 +165,8 @@ tests:
       - {series: 'yc_node_controller_listing_trusted{folder="a"}', values: 0x20}
       - {series: 'yc_node_controller_warnings{reason="BootTimedOut"}', values: 1x20}
       - {series: 'yc_node_controller_warnings{reason="DrainBlocked"}', values: 1x20}
+      - {series: 'yc_node_controller_warnings{reason="AddressChanged"}', values: 0 1x19}
+      - {series: 'yc_node_controller_warnings{reason="RouteFailed"}', values: 1x20}
       - {series: 'yc_node_controller_client_certificate_expiry_timestamp_seconds{instance="a"}', values: 2592300x20}
     alert_rule_test:
       - {alertname: YCNodeControllerLeaderless, eval_time: 0m, exp_alerts: []}
@@ -181,7 +183,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, folder: a}
             exp_annotations:
-              summary: "The controller has no trusted listing of the folder a, and changes nothing for its VMs."
+              summary: "The controller has no trusted listing of the folder a, and acts on none of its VMs."
               runbook_url: docs/troubleshooting.md#ycnodecontrollerblind
       - {alertname: YCNodeRebootHalted, eval_time: 0m, exp_alerts: []}
       - alertname: YCNodeRebootHalted
@@ -191,6 +193,22 @@ tests:
             exp_annotations:
               summary: "A Node has not come back from its reboot, and the queue waits for it."
               runbook_url: docs/troubleshooting.md#ycnodereboothalted
+      - {alertname: YCNodeAddressChanged, eval_time: 0m, exp_alerts: []}
+      - alertname: YCNodeAddressChanged
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "A Service's load balancer has a new address. Its Events give both."
+              runbook_url: docs/troubleshooting.md#ycnodeaddresschanged
+      - {alertname: YCNodeNetworkFailing, eval_time: 4m, exp_alerts: []}
+      - alertname: YCNodeNetworkFailing
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, reason: RouteFailed}
+            exp_annotations:
+              summary: "A route or a load balancer is not as it should be (RouteFailed)."
+              runbook_url: docs/troubleshooting.md#ycnodenetworkfailing
       - {alertname: YCNodeControllerWarning, eval_time: 0m, exp_alerts: []}
       - alertname: YCNodeControllerWarning
         eval_time: 16m
