@@ -14,7 +14,10 @@ import (
 	"k8s.io/cloud-provider/controllers/route"
 	"k8s.io/cloud-provider/controllers/service"
 	"k8s.io/component-base/featuregate"
+
+	// The route controller asks for feature gates that this registers.
 	"k8s.io/component-base/metrics/prometheus/controllers"
+	_ "k8s.io/controller-manager/pkg/features/register"
 )
 
 type networkOptions struct {

@@ -49,7 +49,7 @@ var _ = Describe("A change of leader", func() {
 		Expect(s.Events("orphan", "NodeDeleted")()).To(HaveLen(1))
 	})
 
-	It("has the next leader report a deletion whose reply the last never saw", func(ctx context.Context) {
+	It("has the next leader report a deletion whose reply the last never saw", func(_ context.Context) {
 		s.AddOrphan("orphan")
 		proxy := s.Proxy()
 		proxy.SetHooks(harness.ProxyHooks{After: onDeletion(func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() })})

@@ -145,6 +145,8 @@ func (w *world) checkEnd() {
 	for _, service := range w.services {
 		if service.Spec.LoadBalancerClass == nil {
 			w.checkServiceAtEnd(service, wantedTargets)
+		} else {
+			w.require(!w.hasWarning(reason.ServiceRefused, service.Name), "a Service of another class has a Warning", service.Name)
 		}
 	}
 	isAnyLive := slices.ContainsFunc(w.services, isLive)
