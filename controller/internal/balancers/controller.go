@@ -72,12 +72,11 @@ type Controller struct {
 
 	writes    control.Writes
 	incidents control.Incidents
-	// groupsWritten are the groups whose writes may be in flight, and groupsCreated says which of those are creates.
-	groupsWritten []string
-	groupsCreated map[string]bool
-	taken         map[cloud.Target]string
-	takenEnds     time.Time
-	states        map[types.UID]*serviceState
+	// groupsInFlight has the name of each group whose write has not ended, and whether that is a create.
+	groupsInFlight map[string]bool
+	taken          map[cloud.Target]string
+	takenEnds      time.Time
+	states         map[types.UID]*serviceState
 }
 
 // serviceState is what only this leader remembers. Losing it costs some time, and nothing else.
@@ -94,7 +93,7 @@ type serviceState struct {
 func New(env control.Env, rules Rules, api Cloud, cluster Cluster, services Services) *Controller {
 	return &Controller{
 		env: env, rules: rules, cloud: api, cluster: cluster, services: services,
-		writes: control.Writes{Env: env, Cloud: api}, groupsCreated: map[string]bool{}, taken: map[cloud.Target]string{}, states: map[types.UID]*serviceState{},
+		writes: control.Writes{Env: env, Cloud: api}, groupsInFlight: map[string]bool{}, taken: map[cloud.Target]string{}, states: map[types.UID]*serviceState{},
 	}
 }
 
@@ -125,7 +124,7 @@ func (c *Controller) Step(ctx context.Context, view *fleet.View) control.Result 
 	} else {
 		c.reportUnreadable(w.services, err, &result)
 	}
-	c.publishDropped(view, err == nil && len(d.groupChanges)+len(c.groupsWritten) == 0 && !d.holdsExcluded)
+	c.publishDropped(view, err == nil && len(d.groupChanges)+len(c.groupsInFlight) == 0 && !d.holdsExcluded)
 	result.Counts["ready"] = d.ready
 	result.Counts["waiting"] = d.waiting
 	c.incidents.Report(&result, c.env.Now())
@@ -230,6 +229,8 @@ func (c *Controller) decideAndConfirm(ctx context.Context, w *world, result *con
 	var err error
 	if slices.ContainsFunc(d.balancerChanges, func(ch change[cloud.Balancer]) bool { return ch.action == actionDelete }) {
 		w.paused, err = c.cluster.Paused(ctx)
+	}
+	if w.paused {
 		d = c.rules.decide(w)
 	}
 	cutsTraffic := func(ch change[cloud.Balancer]) bool { return ch.action == actionDelete || ch.action == actionDetach }

@@ -32,7 +32,7 @@ func (c *Controller) carryOut(ctx context.Context, d decision, result *control.R
 		c.writes.Try(ctx, c.balancerWrite(ch))
 		c.reportFailure(ch, result)
 	}
-	if groupsErr == nil && (len(d.groupChanges) > 0 || len(c.groupsWritten) > 0) {
+	if groupsErr == nil && (len(d.groupChanges) > 0 || len(c.groupsInFlight) > 0) {
 		return
 	}
 	for _, service := range d.lackingTargets {
@@ -48,13 +48,11 @@ func noTargets(service *corev1.Service, groupsErr error) reason.Notice {
 // writeGroups sends nothing while a group's write is in flight, since a reading does not
 // show where that one's targets will be. So one write carries all that came meanwhile.
 func (c *Controller) writeGroups(ctx context.Context, changes []change[cloud.TargetGroup], result *control.Result) (failure error) {
-	c.groupsWritten = slices.DeleteFunc(c.groupsWritten, func(name string) bool { return !c.writes.InFlight(name) })
-	isIdle := len(c.groupsWritten) == 0
+	isIdle := len(c.groupsInFlight) == 0
 	for _, ch := range changes {
 		write := c.groupWrite(ch)
 		if c.writes.Ask(write) && isIdle {
 			c.writes.Try(ctx, write)
-			c.groupsWritten = append(c.groupsWritten, write.Resource)
 		}
 		// A NIC that is taken gets a Warning of its own, and the next write goes without it.
 		if err := c.writes.Failure(write.Resource); err != nil && len(cloud.TakenTargets(err)) == 0 {
@@ -73,7 +71,7 @@ func (c *Controller) attachesGroupInFlight(ch change[cloud.Balancer]) bool {
 	return slices.ContainsFunc(c.groups, func(group cloud.TargetGroup) bool {
 		isThis := func(a cloud.Attachment) bool { return a.GroupID == group.ID }
 		wasAttached := ch.before != nil && slices.ContainsFunc(ch.before.Groups, isThis)
-		return !wasAttached && slices.ContainsFunc(ch.after.Groups, isThis) && c.groupsCreated[group.Name]
+		return !wasAttached && slices.ContainsFunc(ch.after.Groups, isThis) && c.groupsInFlight[group.Name]
 	})
 }
 
@@ -82,11 +80,11 @@ func (c *Controller) groupWrite(ch change[cloud.TargetGroup]) control.Write {
 	return control.Write{
 		Resource: groupResource(name), Role: cloud.RolePrivateBalancers, Notice: ch.notice,
 		Send: func(ctx context.Context, key string) (cloud.Operation, error) {
-			c.groupsCreated[name] = ch.before == nil
+			c.groupsInFlight[name] = ch.before == nil
 			return c.cloud.WriteTargetGroup(ctx, c.rules.FolderID, ch.before, ch.after, key)
 		},
 		Ended: func(err error) {
-			delete(c.groupsCreated, name)
+			delete(c.groupsInFlight, name)
 			if taken := cloud.TakenTargets(err); len(taken) > 0 {
 				maps.Copy(c.taken, taken)
 				c.takenEnds = c.env.Now().Add(takenForIntervals * c.env.Interval)

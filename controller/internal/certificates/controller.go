@@ -235,7 +235,7 @@ func approvalMessage(request *Request, state *requestState, vm *cloud.VM) string
 }
 
 func pendingMessage(request *Request, why error) string {
-	return fmt.Sprintf("The request %s for a serving certificate stays pending, since %s.", request.Name, strings.TrimSuffix(why.Error(), "."))
+	return fmt.Sprintf("The request %s for a serving certificate stays pending, since %s", request.Name, control.Sentence(why))
 }
 
 // about prefers the requester's Node, where operators look for Events.

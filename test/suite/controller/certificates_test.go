@@ -106,7 +106,7 @@ var _ = Describe("kubelet-certificates", func() {
 		suite.ExpectWarning("node-1", "CertificatePending", wrong[0], "another VM, "+ten.ID())
 		suite.ExpectWarning("node-1", "CertificatePending", wrong[1], `"node-10" is not the Node's name`)
 		suite.ExpectWarning("thief", "CertificatePending", "not tied")
-		awaitListings(5)
+		suite.AwaitListings(5)
 		for _, name := range wrong {
 			Expect(conditions(name)()).To(BeEmpty())
 		}

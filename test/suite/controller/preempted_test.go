@@ -43,7 +43,7 @@ var _ = Describe("preempted", func() {
 		Expect(suite.Node("preempted")()).To(And(HaveCondition(corev1.NodeReady, corev1.ConditionTrue), HaveField("Status.NodeInfo.BootID", "boot-1")))
 		Eventually(suite.Events("", "VMLeftStopped")).Should(HaveLen(4))
 		suite.ExpectWarning("untied", "NodeNotTied")
-		awaitListings(5)
+		suite.AwaitListings(5)
 		Expect(suite.Cloud.Calls(fakecloud.StartVM)).To(Equal(1))
 
 		preempted.Preempt()
@@ -58,9 +58,9 @@ var _ = Describe("preempted", func() {
 		suite.ExpectWarning("worker", "StartFailed", "compute.operator")
 
 		Expect(suite.Cluster.SetPaused(ctx, true)).To(Succeed())
-		awaitListings(2)
+		suite.AwaitListings(2)
 		grant()
-		awaitListings(10)
+		suite.AwaitListings(10)
 		Expect(vm.Boots()).To(BeZero())
 
 		suite.Cloud.SetHooks(fakecloud.Hooks{After: func(_ context.Context, call fakecloud.Call) error {
@@ -95,7 +95,7 @@ var _ = Describe("preempted", func() {
 		Expect(plan()).To(ContainSubstring("the pod default/database"))
 		suite.Kubectl("delete", "pod", "database", "--force")
 		Expect(plan()).To(ContainSubstring("the volume disk^leaves"))
-		awaitListings(3)
+		suite.AwaitListings(3)
 		Expect(vm.Boots()).To(BeZero())
 		attach("stays")
 		Eventually(vm.Boots).Should(Equal(1))

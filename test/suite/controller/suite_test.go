@@ -5,9 +5,7 @@ import (
 	"testing"
 
 	. "github.com/onsi/ginkgo/v2"
-	. "github.com/onsi/gomega"
 
-	"github.com/yc-node/yc-node/test/fakecloud"
 	"github.com/yc-node/yc-node/test/harness"
 	. "github.com/yc-node/yc-node/test/suite/support"
 )
@@ -24,11 +22,4 @@ func launch(controller, command string, args ...string) *harness.Program {
 		Command: command, Kubeconfig: Must(suite.Cluster.Kubeconfig(identity)),
 		Args: append([]string{"--controllers=" + controller, "--interval=200ms"}, args...),
 	})
-}
-
-// awaitListings waits until the controller has listed the cloud so many more times.
-func awaitListings(count int) {
-	GinkgoHelper()
-	before := suite.Cloud.Calls(fakecloud.List)
-	Eventually(suite.Cloud.Calls).WithArguments(fakecloud.List).Should(BeNumerically(">=", before+count))
 }

@@ -166,7 +166,7 @@ var _ = Describe("A load balancer", func() {
 			return changes
 		}
 		Eventually(made).Should(ConsistOf(planned))
-		awaitListings(5)
+		suite.AwaitListings(5)
 		Expect(made()).To(ConsistOf(planned))
 		Expect(suite.Cloud.NetworkWrites()).To(HaveLen(6))
 		Expect(run("plan").ExitCode()).To(BeZero())
@@ -178,7 +178,7 @@ var _ = Describe("A load balancer", func() {
 		start()
 		expectEvent(service, "AddressKept", "keeps 203.0.113.7")
 		patch("web", `{"metadata":{"annotations":{"yandex.cpi.flant.com/listener-subnet-id":"`+fakecloud.DefaultSubnet+`"}},"spec":{"ports":[{"name":"2","port":81}]}}`)
-		awaitListings(5)
+		suite.AwaitListings(5)
 		Expect(run("plan").Stdout()).To(ContainSubstring("another type"))
 		Expect(ourBalancers()[0].GetListeners()).To(ConsistOf(HaveField("Address", "203.0.113.7")))
 	})

@@ -221,18 +221,12 @@ func addRoutes(routes ...*vpcpb.StaticRoute) {
 
 func ip(vm *fakecloud.VM) string { return vm.Target().GetAddress() }
 
-func awaitListings(count int) {
-	GinkgoHelper()
-	before := suite.Cloud.Calls(fakecloud.List)
-	Eventually(suite.Cloud.Calls).WithArguments(fakecloud.List).Should(BeNumerically(">=", before+count))
-}
-
 // writesOf returns the writes to the cloud that an action leads to. It waits for the first.
 func writesOf(action func()) []string {
 	GinkgoHelper()
 	before := len(suite.Cloud.NetworkWrites())
 	action()
 	Eventually(func() int { return len(suite.Cloud.NetworkWrites()) }).Should(BeNumerically(">", before))
-	awaitListings(6)
+	suite.AwaitListings(6)
 	return suite.Cloud.NetworkWrites()[before:]
 }

@@ -59,7 +59,7 @@ var _ = Describe("A controller that is interrupted", func() {
 		GinkgoHelper()
 		Eventually(suite.Node("worker")).Should(beUntouched())
 		Eventually(plan).Should(ContainSubstring("nothing to do"))
-		awaitListings(3)
+		suite.AwaitListings(3)
 		Expect(vm.Boots()).To(Equal(1))
 		Expect(suite.Cloud.Calls(fakecloud.RestartVM)).To(Equal(1))
 	}

@@ -49,7 +49,7 @@ var _ = Describe("A reboot that cannot go on", func() {
 		start("--boot-timeout=1s")
 
 		suite.ExpectWarning("broken", "BootTimedOut", "a new boot ID", "yc-node/reboot-")
-		awaitListings(5)
+		suite.AwaitListings(5)
 		Expect(next.Boots()).To(BeZero())
 		suite.Kubectl("annotate", "node", "broken", "yc-node/reboot-")
 		Eventually(next.Boots).Should(Equal(1))
@@ -65,7 +65,7 @@ var _ = Describe("A reboot that cannot go on", func() {
 		start("--folder-id=" + folder)
 
 		suite.ExpectWarning("first", "RestartFailed", "compute.operator")
-		awaitListings(5)
+		suite.AwaitListings(5)
 		Expect(suite.Events("", "DrainStarted")()).To(HaveLen(1))
 		suite.Kubectl("annotate", "node", "first", "second", "yc-node/reboot-")
 		Eventually(suite.Node("first")).Should(beUntouched())
@@ -81,7 +81,7 @@ var _ = Describe("A reboot that cannot go on", func() {
 		Expect(Finished(launch(harness.Launch{Command: "doctor"})).Stdout()).To(MatchRegexp(`FAILED +queue`))
 
 		suite.Kubectl("annotate", "node", "victim", "yc-node/reboot-")
-		awaitListings(2)
+		suite.AwaitListings(2)
 		suite.Kubectl("-n", "kube-system", "delete", "configmap", "yc-node-reboots")
 		suite.ExpectWarning("thief", "NodeNotTied")
 		Expect(suite.Cloud.Calls(fakecloud.RestartVM)).To(BeZero())

@@ -111,7 +111,7 @@ var _ = Describe("A rolling reboot", func() {
 		Expect(os.WriteFile(file, nil, 0o600)).To(Succeed())
 
 		Eventually(suite.Events("worker", "RebootFinished")).Should(HaveLen(1))
-		awaitListings(5)
+		suite.AwaitListings(5)
 		Expect(suite.Node("worker")()).To(HaveCondition("yc-node/RebootRequired", corev1.ConditionTrue))
 		Expect(vm.Boots()).To(Equal(1))
 		Expect(os.Remove(file)).To(Succeed())
@@ -127,7 +127,7 @@ var _ = Describe("A rolling reboot", func() {
 		Eventually(start("--dry-run").Logs).Should(MatchRegexp("Dry run.*Draining the Node"))
 		Expect(suite.Cluster.SetPaused(ctx, true)).To(Succeed())
 		start()
-		awaitListings(20)
+		suite.AwaitListings(20)
 		Expect(plan()).To(ContainSubstring("yc-node/pause"))
 		Expect(suite.Requests(harness.RequestFilter{User: harness.ControllerName, Resource: "nodes", WritesOnly: true})()).To(BeEmpty())
 	})
@@ -146,7 +146,7 @@ var _ = Describe("A rolling reboot", func() {
 
 		suite.ExpectWarning("hopeless", "RepairFailed")
 		Eventually(suite.Events("hung", "RebootFinished")).Should(HaveLen(1))
-		awaitListings(10)
+		suite.AwaitListings(10)
 		Expect([]int{hung.Boots(), hopeless.Boots(), inGroup.Boots(), alive.Boots()}).To(Equal([]int{1, 1, 0, 0}))
 		Expect(suite.Events("", "DrainStarted")()).To(BeEmpty())
 	})

@@ -99,9 +99,3 @@ func beUntouched() OmegaMatcher {
 		HaveField("Annotations", Not(HaveKey(ContainSubstring("reboot")))),
 	)
 }
-
-func awaitListings(count int) {
-	GinkgoHelper()
-	before := suite.Cloud.Calls(fakecloud.List)
-	Eventually(suite.Cloud.Calls).WithArguments(fakecloud.List).Should(BeNumerically(">=", before+count))
-}

@@ -62,3 +62,10 @@ func (s *Suite) ExpectNoRefusals() {
 	GinkgoHelper()
 	Expect(s.Requests(harness.RequestFilter{User: harness.ControllerName, Code: http.StatusForbidden})()).To(BeEmpty())
 }
+
+// AwaitListings waits until the cloud has been listed so many more times.
+func (s *Suite) AwaitListings(count int) {
+	GinkgoHelper()
+	before := s.Cloud.Calls(fakecloud.List)
+	Eventually(s.Cloud.Calls).WithArguments(fakecloud.List).Should(BeNumerically(">=", before+count))
+}
