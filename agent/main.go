@@ -4,13 +4,13 @@ package main
 
 import "github.com/yc-node/yc-node/internal/cli"
 
-// version is set by the build.
-var version = "dev"
+// version is set by make and the release.
+var version string
 
 func program() cli.Program {
 	return cli.Program{
 		Name:          "yc-node-agent",
-		Version:       version,
+		Version:       cli.Version(version),
 		ListenAddress: "127.0.0.1:9791",
 		PlanShows:     "what would change on the Node, and the source of each change",
 		Description: `Runs on a Yandex Cloud VM, with no cloud credentials. From the VM's metadata it

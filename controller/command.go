@@ -14,11 +14,13 @@ import (
 type command struct{ settings settings.Settings }
 
 func (c *command) Bind(flags cli.FlagSet) { c.settings.Declare(flags, program()) }
-func (c *command) Prepare() error         { return c.settings.Prepare(program()) }
+func (c *command) Prepare() error         { return c.settings.Prepare() }
 func (c *command) Logger() *slog.Logger   { return c.settings.Logger() }
 
-func (c *command) Plan(ctx context.Context) (cli.Explanation, error) {
-	return explain.MakePlan(ctx, c.settings)
+func (c *command) AskLeader(ctx context.Context) { c.settings.AskLeader(ctx) }
+
+func (c *command) Plan(ctx context.Context, nodes []string) (cli.Explanation, error) {
+	return explain.MakePlan(ctx, c.settings, nodes)
 }
 
 func (c *command) Doctor(ctx context.Context) (cli.Explanation, error) {

@@ -6,13 +6,13 @@ import (
 	"github.com/yc-node/yc-node/internal/cloudconfig"
 )
 
-// version is set by the build.
-var version = "dev"
+// version is set by make and the release.
+var version string
 
 func program() cli.Program {
 	return cli.Program{
 		Name:          "yc-node-controller",
-		Version:       version,
+		Version:       cli.Version(version),
 		ListenAddress: ":9793",
 		PlanShows:     "what each controller would do, and what waits for what",
 		Description: `Runs the controllers that --controllers names. Each needs a role in the cloud:

@@ -26,7 +26,7 @@ func run(ctx context.Context, d daemon.Daemon, s settings.Settings) error {
 	}
 
 	return d.WithNodes(ctx, view.Watch, view.Nodes.Synced(), s.Cloud.AwaitFolders, func(ctx context.Context, folders []string) error {
-		return s.Election.Lead(ctx, d, s.DryRun, func(ctx context.Context, term leader.Leadership) {
+		return s.Lead(ctx, d, folders, nil, func(ctx context.Context, term leader.Leadership) {
 			world := controllers.World{Cluster: view.Behind(term.Fence), Cloud: cloud.New(conn, term.Fence), Folders: folders, APIServer: d.Client.Server()}
 			runner := &control.Runner{
 				Daemon: d, Gauges: metrics, Nodes: view.Nodes, Interval: s.Interval, DryRun: s.DryRun,

@@ -6,13 +6,13 @@ import (
 	"github.com/yc-node/yc-node/internal/cloudconfig"
 )
 
-// version is set by the build.
-var version = "dev"
+// version is set by make and the release.
+var version string
 
 func program() cli.Program {
 	return cli.Program{
 		Name:          "yc-node-pruner",
-		Version:       version,
+		Version:       cli.Version(version),
 		ListenAddress: ":9792",
 		PlanShows:     "every Node's verdict, and the rule that decided it",
 		Description: `Deletes Nodes whose Yandex Cloud VMs are gone, taints those whose VMs are stopped,

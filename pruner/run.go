@@ -28,9 +28,10 @@ func run(ctx context.Context, d daemon.Daemon, s settings.Settings) error {
 	defer cloud.Close()
 
 	view := cluster.New(d.Client)
+	var published loop.Published
 
 	return d.WithNodes(ctx, view.Watch, view.Synced(), s.Cloud.AwaitFolders, func(ctx context.Context, folders []string) error {
-		return s.Election.Lead(ctx, d, s.DryRun, func(ctx context.Context, term leader.Leadership) {
+		return s.Lead(ctx, d, folders, published.JSON, func(ctx context.Context, term leader.Leadership) {
 			pruner := loop.New(loop.Config{
 				Rules: s.Rules, Folders: folders, DryRun: s.DryRun,
 				Cloud: cloud, Cluster: view, Writer: view.Writer(term.Fence, d.Log), Handover: term,
@@ -41,10 +42,12 @@ func run(ctx context.Context, d daemon.Daemon, s settings.Settings) error {
 				d.Health.Beat()
 				if term.IsLeading() {
 					metrics.Show(state)
+					published.Set(state.Findings)
 					d.Reporter.Standing("loop", state.Warnings)
 				}
 			})
 			metrics.StandBy()
+			published.Set(nil)
 			d.Reporter.Standing("loop", nil)
 		})
 	})

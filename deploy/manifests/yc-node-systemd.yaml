@@ -6,8 +6,8 @@ kind: ValidatingAdmissionPolicy
 metadata:
   name: yc-node-agent
   labels:
-    app.kubernetes.io/name: yc-node
     app.kubernetes.io/component: agent
+    app.kubernetes.io/name: yc-node
 spec:
   matchConstraints:
     resourceRules:
@@ -163,8 +163,8 @@ kind: ValidatingAdmissionPolicy
 metadata:
   name: yc-node-agent-events
   labels:
-    app.kubernetes.io/name: yc-node
     app.kubernetes.io/component: agent
+    app.kubernetes.io/name: yc-node
 spec:
   matchConstraints:
     resourceRules:
@@ -212,8 +212,8 @@ kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: yc-node-agent
   labels:
-    app.kubernetes.io/name: yc-node
     app.kubernetes.io/component: agent
+    app.kubernetes.io/name: yc-node
 spec:
   policyName: yc-node-agent
   validationActions: [Deny]
@@ -223,8 +223,8 @@ kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: yc-node-agent-events
   labels:
-    app.kubernetes.io/name: yc-node
     app.kubernetes.io/component: agent
+    app.kubernetes.io/name: yc-node
 spec:
   policyName: yc-node-agent-events
   validationActions: [Deny]
@@ -235,8 +235,8 @@ kind: ClusterRole
 metadata:
   name: yc-node-agent
   labels:
-    app.kubernetes.io/name: yc-node
     app.kubernetes.io/component: agent
+    app.kubernetes.io/name: yc-node
 rules:
   - apiGroups: [""]
     resources: [nodes]
@@ -250,8 +250,8 @@ kind: ClusterRole
 metadata:
   name: yc-node-pruner
   labels:
-    app.kubernetes.io/name: yc-node
     app.kubernetes.io/component: pruner
+    app.kubernetes.io/name: yc-node
 rules:
   - apiGroups: [""]
     resources: [nodes]
@@ -267,8 +267,8 @@ kind: ClusterRoleBinding
 metadata:
   name: yc-node-agent
   labels:
-    app.kubernetes.io/name: yc-node
     app.kubernetes.io/component: agent
+    app.kubernetes.io/name: yc-node
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -283,8 +283,8 @@ kind: ClusterRoleBinding
 metadata:
   name: yc-node-pruner
   labels:
-    app.kubernetes.io/name: yc-node
     app.kubernetes.io/component: pruner
+    app.kubernetes.io/name: yc-node
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -301,8 +301,8 @@ metadata:
   name: yc-node-agent-events
   namespace: default
   labels:
-    app.kubernetes.io/name: yc-node
     app.kubernetes.io/component: agent
+    app.kubernetes.io/name: yc-node
 rules:
   - apiGroups: [""]
     resources: [events]
@@ -314,8 +314,8 @@ metadata:
   name: yc-node-pruner-events
   namespace: default
   labels:
-    app.kubernetes.io/name: yc-node
     app.kubernetes.io/component: pruner
+    app.kubernetes.io/name: yc-node
 rules:
   - apiGroups: [""]
     resources: [events]
@@ -327,8 +327,8 @@ metadata:
   name: yc-node-pruner-heartbeats
   namespace: kube-node-lease
   labels:
-    app.kubernetes.io/name: yc-node
     app.kubernetes.io/component: pruner
+    app.kubernetes.io/name: yc-node
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -340,8 +340,8 @@ metadata:
   name: yc-node-pruner-election
   namespace: kube-system
   labels:
-    app.kubernetes.io/name: yc-node
     app.kubernetes.io/component: pruner
+    app.kubernetes.io/name: yc-node
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -358,8 +358,8 @@ metadata:
   name: yc-node-agent-events
   namespace: default
   labels:
-    app.kubernetes.io/name: yc-node
     app.kubernetes.io/component: agent
+    app.kubernetes.io/name: yc-node
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -375,8 +375,8 @@ metadata:
   name: yc-node-pruner-events
   namespace: default
   labels:
-    app.kubernetes.io/name: yc-node
     app.kubernetes.io/component: pruner
+    app.kubernetes.io/name: yc-node
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -392,8 +392,8 @@ metadata:
   name: yc-node-pruner-heartbeats
   namespace: kube-node-lease
   labels:
-    app.kubernetes.io/name: yc-node
     app.kubernetes.io/component: pruner
+    app.kubernetes.io/name: yc-node
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -409,8 +409,8 @@ metadata:
   name: yc-node-pruner-election
   namespace: kube-system
   labels:
-    app.kubernetes.io/name: yc-node
     app.kubernetes.io/component: pruner
+    app.kubernetes.io/name: yc-node
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role

@@ -6,8 +6,8 @@ kind: ValidatingAdmissionPolicy
 metadata:
   name: yc-node-agent
   labels:
-    app.kubernetes.io/name: yc-node
     app.kubernetes.io/component: agent
+    app.kubernetes.io/name: yc-node
 spec:
   matchConstraints:
     resourceRules:
@@ -163,8 +163,8 @@ kind: ValidatingAdmissionPolicy
 metadata:
   name: yc-node-agent-events
   labels:
-    app.kubernetes.io/name: yc-node
     app.kubernetes.io/component: agent
+    app.kubernetes.io/name: yc-node
 spec:
   matchConstraints:
     resourceRules:
@@ -212,8 +212,8 @@ kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: yc-node-agent
   labels:
-    app.kubernetes.io/name: yc-node
     app.kubernetes.io/component: agent
+    app.kubernetes.io/name: yc-node
 spec:
   policyName: yc-node-agent
   validationActions: [Deny]
@@ -223,8 +223,8 @@ kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: yc-node-agent-events
   labels:
-    app.kubernetes.io/name: yc-node
     app.kubernetes.io/component: agent
+    app.kubernetes.io/name: yc-node
 spec:
   policyName: yc-node-agent-events
   validationActions: [Deny]
@@ -235,8 +235,8 @@ metadata:
   name: yc-node-pruner
   namespace: kube-system
   labels:
-    app.kubernetes.io/name: yc-node
     app.kubernetes.io/component: pruner
+    app.kubernetes.io/name: yc-node
 spec:
   maxUnavailable: 1
   selector:
@@ -250,8 +250,8 @@ metadata:
   name: yc-node-agent
   namespace: kube-system
   labels:
-    app.kubernetes.io/name: yc-node
     app.kubernetes.io/component: agent
+    app.kubernetes.io/name: yc-node
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -259,8 +259,8 @@ metadata:
   name: yc-node-pruner
   namespace: kube-system
   labels:
-    app.kubernetes.io/name: yc-node
     app.kubernetes.io/component: pruner
+    app.kubernetes.io/name: yc-node
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -268,8 +268,8 @@ metadata:
   name: yc-node-agent
   namespace: kube-system
   labels:
-    app.kubernetes.io/name: yc-node
     app.kubernetes.io/component: agent
+    app.kubernetes.io/name: yc-node
 data:
   config.yaml: |
     {}
@@ -280,8 +280,8 @@ kind: ClusterRole
 metadata:
   name: yc-node-agent
   labels:
-    app.kubernetes.io/name: yc-node
     app.kubernetes.io/component: agent
+    app.kubernetes.io/name: yc-node
 rules:
   - apiGroups: [""]
     resources: [nodes]
@@ -295,8 +295,8 @@ kind: ClusterRole
 metadata:
   name: yc-node-pruner
   labels:
-    app.kubernetes.io/name: yc-node
     app.kubernetes.io/component: pruner
+    app.kubernetes.io/name: yc-node
 rules:
   - apiGroups: [""]
     resources: [nodes]
@@ -312,8 +312,8 @@ kind: ClusterRoleBinding
 metadata:
   name: yc-node-agent
   labels:
-    app.kubernetes.io/name: yc-node
     app.kubernetes.io/component: agent
+    app.kubernetes.io/name: yc-node
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -331,8 +331,8 @@ kind: ClusterRoleBinding
 metadata:
   name: yc-node-pruner
   labels:
-    app.kubernetes.io/name: yc-node
     app.kubernetes.io/component: pruner
+    app.kubernetes.io/name: yc-node
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -349,8 +349,8 @@ metadata:
   name: yc-node-agent-events
   namespace: default
   labels:
-    app.kubernetes.io/name: yc-node
     app.kubernetes.io/component: agent
+    app.kubernetes.io/name: yc-node
 rules:
   - apiGroups: [""]
     resources: [events]
@@ -362,8 +362,8 @@ metadata:
   name: yc-node-pruner-events
   namespace: default
   labels:
-    app.kubernetes.io/name: yc-node
     app.kubernetes.io/component: pruner
+    app.kubernetes.io/name: yc-node
 rules:
   - apiGroups: [""]
     resources: [events]
@@ -375,8 +375,8 @@ metadata:
   name: yc-node-pruner-heartbeats
   namespace: kube-node-lease
   labels:
-    app.kubernetes.io/name: yc-node
     app.kubernetes.io/component: pruner
+    app.kubernetes.io/name: yc-node
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -388,8 +388,8 @@ metadata:
   name: yc-node-pruner-election
   namespace: kube-system
   labels:
-    app.kubernetes.io/name: yc-node
     app.kubernetes.io/component: pruner
+    app.kubernetes.io/name: yc-node
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -406,8 +406,8 @@ metadata:
   name: yc-node-agent-events
   namespace: default
   labels:
-    app.kubernetes.io/name: yc-node
     app.kubernetes.io/component: agent
+    app.kubernetes.io/name: yc-node
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -426,8 +426,8 @@ metadata:
   name: yc-node-pruner-events
   namespace: default
   labels:
-    app.kubernetes.io/name: yc-node
     app.kubernetes.io/component: pruner
+    app.kubernetes.io/name: yc-node
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -443,8 +443,8 @@ metadata:
   name: yc-node-pruner-heartbeats
   namespace: kube-node-lease
   labels:
-    app.kubernetes.io/name: yc-node
     app.kubernetes.io/component: pruner
+    app.kubernetes.io/name: yc-node
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -460,8 +460,8 @@ metadata:
   name: yc-node-pruner-election
   namespace: kube-system
   labels:
-    app.kubernetes.io/name: yc-node
     app.kubernetes.io/component: pruner
+    app.kubernetes.io/name: yc-node
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -477,8 +477,8 @@ metadata:
   name: yc-node-agent
   namespace: kube-system
   labels:
-    app.kubernetes.io/name: yc-node
     app.kubernetes.io/component: agent
+    app.kubernetes.io/name: yc-node
 spec:
   selector:
     matchLabels:
@@ -491,8 +491,8 @@ spec:
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: yc-node
         app.kubernetes.io/component: agent
+        app.kubernetes.io/name: yc-node
     spec:
       serviceAccountName: yc-node-agent
       # A new node has no CNI and no cluster DNS.
@@ -546,6 +546,8 @@ spec:
           args:
             - --listen-address=127.0.0.1:9791
           env:
+            - name: YC_NODE_LISTEN_ADDRESS
+              value: "127.0.0.1:9791"
             - name: YC_NODE_CONFIG
               value: /etc/yc-node/config/config.yaml
             - name: NODE_NAME
@@ -568,26 +570,24 @@ metadata:
   name: yc-node-pruner
   namespace: kube-system
   labels:
-    app.kubernetes.io/name: yc-node
     app.kubernetes.io/component: pruner
+    app.kubernetes.io/name: yc-node
 spec:
   replicas: 1
   selector:
     matchLabels:
       app.kubernetes.io/name: yc-node
       app.kubernetes.io/component: pruner
-  # A new pod may need an old one's host port. All old pods go at once, since a replica
-  # that is Pending, or on a dead node, would otherwise keep the last of them running.
   strategy:
-    type: RollingUpdate
     rollingUpdate:
       maxSurge: 0
       maxUnavailable: 100%
+    type: RollingUpdate
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: yc-node
         app.kubernetes.io/component: pruner
+        app.kubernetes.io/name: yc-node
     spec:
       serviceAccountName: yc-node-pruner
       # A new node has no CNI and no cluster DNS.

@@ -11,9 +11,12 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 )
 
 // Program is one of the binaries.
@@ -23,20 +26,29 @@ type Program struct {
 	ListenAddress string
 	// PlanShows ends the sentence "Show ...".
 	PlanShows string
+	// Example is a few command lines, for --help.
+	Example string
 }
 
 // Command is a program's flags, and what it does with them.
 type Command interface {
 	// Bind declares the flags.
 	Bind(flags FlagSet)
-	// Prepare checks the flags. It is called before any of the rest.
+	// Prepare checks the flags. It is called before Run, Plan and Doctor.
 	Prepare() error
 	// Logger logs as the flags ask.
 	Logger() *slog.Logger
 
 	Run(ctx context.Context) error
-	Plan(ctx context.Context) (Explanation, error)
+	// Plan is about the Nodes that it is given, or about everything if there are none.
+	Plan(ctx context.Context, nodes []string) (Explanation, error)
 	Doctor(ctx context.Context) (Explanation, error)
+}
+
+// Elected is a Command whose replicas elect a leader.
+type Elected interface {
+	// AskLeader is called for plan and doctor, before Prepare, and may set flags.
+	AskLeader(ctx context.Context)
 }
 
 // StatusError is an exit status that needs no further message.
@@ -64,52 +76,88 @@ func (p Program) Main(command Command) {
 }
 
 func (p Program) root(command Command) *cobra.Command {
-	var version bool
+	var wantsVersion bool
+	printVersion := func(c *cobra.Command, _ []string) { fmt.Fprintln(c.OutOrStdout(), p.Name, p.Version) }
+	// The other commands work whatever the settings are.
+	prepare := func(c *cobra.Command, _ []string) error {
+		if wantsVersion {
+			printVersion(c, nil)
+			return StatusError(0)
+		}
+		environmentErr := FlagSet{c.Flags()}.fromEnvironment()
+		warnOfUnknownVariables(c.Root(), command.Logger())
+		if elected, ok := command.(Elected); ok && c.HasParent() && environmentErr == nil {
+			elected.AskLeader(c.Context())
+		}
+		return errors.Join(environmentErr, command.Prepare())
+	}
 	root := &cobra.Command{
-		Use: p.Name, Long: p.Description,
-		RunE: func(c *cobra.Command, _ []string) error { return command.Run(c.Context()) },
-		PersistentPreRunE: func(c *cobra.Command, _ []string) error {
-			if version {
-				fmt.Fprintln(c.OutOrStdout(), p.Name, p.Version)
-				return StatusError(0)
-			} else if c.Name() == "help" {
-				return nil
-			}
-			environmentErr := FlagSet{c.Flags()}.fromEnvironment()
-			warnOfUnknownVariables(c.Root(), command.Logger())
-			return errors.Join(environmentErr, command.Prepare())
-		},
+		Use: p.Name, Long: p.Description, Example: p.Example,
+		PreRunE:      prepare,
+		RunE:         func(c *cobra.Command, _ []string) error { return command.Run(c.Context()) },
 		SilenceUsage: true, SilenceErrors: true,
-		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return fmt.Errorf("%w; see --help", err) })
-	root.Flags().SortFlags, root.PersistentFlags().SortFlags = false, false
+	root.Flags().SortFlags = false
+	root.PersistentFlags().SortFlags = false
 	command.Bind(FlagSet{root.PersistentFlags()})
-	FlagSet{root.PersistentFlags()}.addTwins()
-	root.PersistentFlags().BoolVar(&version, "version", false, "Print the version and exit.")
-	root.AddCommand(
-		explaining("plan", "Show "+p.PlanShows+". Exits 0 if nothing would change, 2 if something would, 1 on trouble.", command.Plan),
-		explaining("doctor", "Check what "+p.Name+" needs, with a fix for each failure. Exits 1 on a failure.", command.Doctor),
-	)
+	finishFlags(root, root.PersistentFlags())
+	root.PersistentFlags().BoolVar(&wantsVersion, "version", false, "Print the version and exit.")
+
+	plan := &cobra.Command{Use: "plan [NODE...]", Short: "Show " + p.PlanShows, PreRunE: prepare, ValidArgsFunction: cobra.NoFileCompletions}
+	plan.Long = plan.Short + ".\nIt writes nothing. It exits 0 if nothing would change, 2 if something would, and 1 on trouble."
+	addExplanation(plan, func(ctx context.Context, args []string) (Explanation, error) {
+		return command.Plan(ctx, nodeNames(args))
+	})
+
+	doctor := &cobra.Command{Use: "doctor", Short: "Check the setup, and print a fix for each failure", PreRunE: prepare, Args: cobra.NoArgs}
+	doctor.Long = doctor.Short + ".\nIt writes nothing. It exits 1 if a check fails."
+	addExplanation(doctor, func(ctx context.Context, _ []string) (Explanation, error) { return command.Doctor(ctx) })
+
+	root.AddCommand(plan, doctor, &cobra.Command{Use: "version", Short: "Print the version", Args: cobra.NoArgs, Run: printVersion})
 	return root
 }
 
-func explaining(name, summary string, explain func(context.Context) (Explanation, error)) *cobra.Command {
+// addExplanation has a command print what explain returns, and exit with its status.
+func addExplanation(command *cobra.Command, explain func(ctx context.Context, args []string) (Explanation, error)) {
 	format := "text"
-	command := &cobra.Command{
-		Use: name, Short: summary, Args: cobra.NoArgs,
-		RunE: func(c *cobra.Command, _ []string) error {
-			explanation, err := explain(c.Context())
-			if err != nil {
-				return err
-			}
-			if err := write(c.OutOrStdout(), format, explanation); err != nil {
-				return fmt.Errorf("writing the result: %w", err)
-			}
-			return explanation.Status()
-		},
+	command.RunE = func(c *cobra.Command, args []string) error {
+		explanation, err := explain(c.Context(), args)
+		if err != nil {
+			return err
+		}
+		if err := write(c.OutOrStdout(), format, explanation); err != nil {
+			return fmt.Errorf("writing the result: %w", err)
+		}
+		return explanation.Status()
 	}
 	command.Flags().VarP(textValue{&format, []string{"text", "json"}}, "output", "o", "The `format`: text or json.")
-	FlagSet{command.Flags()}.addTwins()
-	return command
+	finishFlags(command, command.Flags())
+}
+
+// finishFlags gives each flag its variable, a plain error, and completion of its choices.
+func finishFlags(command *cobra.Command, flags *pflag.FlagSet) {
+	flags.VisitAll(func(flag *pflag.Flag) {
+		addTwin(flag)
+		if text, ok := flag.Value.(textValue); ok && len(text.choices) > 0 {
+			// This fails only for a flag that does not exist.
+			_ = command.RegisterFlagCompletionFunc(flag.Name, cobra.FixedCompletions(text.choices, cobra.ShellCompDirectiveNoFileComp))
+		}
+		flag.Value = withPlainError(flag.Value)
+	})
+}
+
+// nodeNames takes names as people type them, and as `kubectl get nodes -o name` prints them.
+func nodeNames(args []string) []string {
+	var names []string
+	for _, arg := range SplitList(strings.ToLower(strings.Join(args, " "))) {
+		names = append(names, strings.TrimPrefix(arg, "node/"))
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// NoSuchNode is the error for a name that plan was given.
+func NoSuchNode(name string) error {
+	return fmt.Errorf("there is no Node %.260q; `kubectl get nodes` lists them, and `kubectl get events --field-selector reason=NodeDeleted` shows recent deletions", name)
 }

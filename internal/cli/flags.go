@@ -18,9 +18,10 @@ import (
 
 const listenAddress = "listen-address"
 
-// Flags are the flags of both programs.
+// Flags are the flags of every program.
 type Flags struct {
 	Kubeconfig, APIServer string
+	Context               string
 	LocalAPIServer        string
 	MetadataURL           string
 	ListenAddress         string
@@ -33,6 +34,7 @@ type Flags struct {
 func (f *Flags) Declare(flags FlagSet, p Program) {
 	flags.Text(&f.Kubeconfig, "kubeconfig", "", "A kubeconfig `file`, followed when it is replaced. Default: the pod's service account.")
 	flags.Also("kubeconfig", "KUBECONFIG")
+	flags.Text(&f.Context, "context", "", "The `name` of the kubeconfig's context to use. Default: its current one.")
 	flags.Text(&f.APIServer, "api-server", "", "The API server's `URL` or host:port, for when the Service IP does not work yet.")
 	flags.Text(&f.LocalAPIServer, "local-api-server", "",
 		"A `host:port` on this machine that is used in place of the API server's address whenever it accepts a connection.")
@@ -97,7 +99,10 @@ func (f Flags) Metadata() (*metadata.Client, error) {
 
 // Cluster says how a program reaches the API server.
 func (f Flags) Cluster(p Program) kube.Target {
-	return kube.Target{Kubeconfig: f.Kubeconfig, APIServer: f.apiServerURL(), LocalAPIServer: f.LocalAPIServer, UserAgent: p.Name + "/" + p.Version}
+	return kube.Target{
+		Kubeconfig: f.Kubeconfig, Context: f.Context,
+		APIServer: f.apiServerURL(), LocalAPIServer: f.LocalAPIServer, UserAgent: p.Name + "/" + p.Version,
+	}
 }
 
 func (f Flags) apiServerURL() string {

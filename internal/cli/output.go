@@ -32,6 +32,9 @@ func write(w io.Writer, format string, explanation Explanation) error {
 // Page is text in aligned columns.
 type Page struct{ columns *tabwriter.Writer }
 
+// Note writes a line under the table.
+func (p *Page) Note(format string, args ...any) { p.Row(fmt.Sprintf(format, args...)) }
+
 // Row writes one line. A Node's text cannot break the columns or drive the terminal.
 func (p *Page) Row(cells ...string) {
 	for i, cell := range cells {

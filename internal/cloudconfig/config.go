@@ -25,6 +25,8 @@ const CredentialsHelp = `Its credentials are the first of:
 type Config struct {
 	inventory.Options
 	folderIDs []string
+	// leadersFolders are for plan and doctor. See AdoptFolders.
+	leadersFolders []string
 }
 
 // Declare declares the flags.

@@ -15,9 +15,24 @@ import (
 	"github.com/yc-node/yc-node/internal/textfile"
 )
 
-// Folders returns those of --folder-id, else those of the Secret, else this VM's own.
+// AdoptFolders takes over the leader's folders, unless --folder-id is given. It returns
+// the leader's setting if that differs.
+func (c *Config) AdoptFolders(leaders []string) (differences []string) {
+	if checkFolders("", leaders) == nil {
+		c.leadersFolders = leaders
+	}
+	if len(c.folderIDs) > 0 && cli.JoinList(c.folderIDs) != cli.JoinList(leaders) {
+		return []string{cli.Setting("folder-id", cli.JoinList(leaders))}
+	}
+	return nil
+}
+
+// Folders returns those of --folder-id, else the leader's, else the Secret's, else this VM's own.
 func (c Config) Folders(ctx context.Context) ([]string, error) {
 	folders := c.folderIDs
+	if len(folders) == 0 {
+		folders = c.leadersFolders
+	}
 	if len(folders) == 0 {
 		var err error
 		folders, err = c.secretFolders()

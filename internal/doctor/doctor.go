@@ -16,6 +16,7 @@ import (
 
 	"github.com/yc-node/yc-node/internal/cli"
 	"github.com/yc-node/yc-node/internal/kube"
+	"github.com/yc-node/yc-node/internal/reason"
 	"github.com/yc-node/yc-node/pkg/keys"
 )
 
@@ -54,6 +55,15 @@ func (r *Report) Warn(name, detail, fix string) {
 // Fail adds a check that failed.
 func (r *Report) Fail(name, detail, fix string) {
 	r.Checks = append(r.Checks, Check{name, Failed, detail, fix})
+}
+
+// Reported adds a Warning that a running program has.
+func (r *Report) Reported(name string, why reason.Reason, detail, fix string) {
+	if why.IsExpected() {
+		r.Warn(name, detail, fix)
+	} else {
+		r.Fail(name, detail, fix)
+	}
 }
 
 // Skip adds checks that an earlier failure prevents.

@@ -26,6 +26,8 @@ type Target struct {
 	// Kubeconfig is a path, or a list of them as in KUBECONFIG. Empty means the
 	// pod's service account.
 	Kubeconfig string
+	// Context, where set, is used in place of the kubeconfig's current one.
+	Context string
 	// APIServer, where set, overrides the address.
 	APIServer string
 	// LocalAPIServer, if set, is a host:port that is dialed in place of the server while it listens.
@@ -95,11 +97,21 @@ func (c *connection) RoundTrip(request *http.Request) (*http.Response, error) {
 	request = request.Clone(request.Context())
 	request.URL.Scheme, request.URL.Host, request.Host = route.server.Scheme, route.server.Host, ""
 	reply, err := route.transport.RoundTrip(request)
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = lateError{}
+	}
 	if err != nil && c.target.usesServiceIP() && !errors.Is(err, context.Canceled) {
 		err = fmt.Errorf("%w; %s", err, serviceIPAdvice)
 	}
 	return reply, err
 }
+
+// lateError is context.DeadlineExceeded in ordinary words.
+type lateError struct{}
+
+func (lateError) Error() string { return "no reply in time" }
+func (lateError) Timeout() bool { return true }
+func (lateError) Unwrap() error { return context.DeadlineExceeded }
 
 const serviceIPAdvice = "this is the Service IP, which needs kube-proxy and so may not work on a new node: " +
 	"give the API server's own address in --api-server (the chart value apiServer)"

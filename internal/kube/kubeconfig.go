@@ -6,7 +6,10 @@ import (
 	"io/fs"
 	"maps"
 	"net/http"
+	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	_ "k8s.io/client-go/plugin/pkg/client/auth" // The auth providers that kubectl has.
 	"k8s.io/client-go/rest"
@@ -18,6 +21,9 @@ import (
 
 // load returns the client's settings, and the kubeconfig that they came from, if any.
 func (t Target) load() (*rest.Config, *clientcmdapi.Config, error) {
+	if t.Kubeconfig == "" && t.Context != "" {
+		return nil, nil, errors.New("not given, and --context needs one; pass the flag or set KUBECONFIG")
+	}
 	if t.Kubeconfig == "" {
 		config, err := rest.InClusterConfig()
 		if errors.Is(err, rest.ErrNotInCluster) {
@@ -39,11 +45,29 @@ func (t Target) load() (*rest.Config, *clientcmdapi.Config, error) {
 		// A YAML error can quote the file, and so a token.
 		return nil, nil, fmt.Errorf("%s is not a valid kubeconfig; `kubectl config view --kubeconfig FILE` shows the fault", t.Kubeconfig)
 	}
-	config, err := clientcmd.NewNonInteractiveClientConfig(*kubeconfig, "", &clientcmd.ConfigOverrides{}, rules).ClientConfig()
+	if t.Context != "" && kubeconfig.Contexts[t.Context] == nil {
+		return nil, nil, fmt.Errorf("%s has no context %.80q; --context takes one of: %s",
+			t.Kubeconfig, t.Context, strings.Join(slices.Sorted(maps.Keys(kubeconfig.Contexts)), ", "))
+	}
+	config, err := clientcmd.NewNonInteractiveClientConfig(*kubeconfig, t.Context, &clientcmd.ConfigOverrides{}, rules).ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
-		return nil, nil, fmt.Errorf("%s names no cluster; check its current-context", t.Kubeconfig)
+		return nil, nil, fmt.Errorf("%s names no cluster; check its current-context, or pass --context", t.Kubeconfig)
 	}
 	return config, kubeconfig, err
+}
+
+// HomeKubeconfig returns the file that kubectl reads by default. It is "" in a pod,
+// and where there is no such file.
+func HomeKubeconfig() string {
+	home, err := os.UserHomeDir()
+	if err != nil || os.Getenv("KUBERNETES_SERVICE_HOST") != "" {
+		return ""
+	}
+	path := filepath.Join(home, clientcmd.RecommendedHomeDir, clientcmd.RecommendedFileName)
+	if _, err := os.Stat(path); err != nil {
+		return ""
+	}
+	return path
 }
 
 func transportFor(config *rest.Config) (http.RoundTripper, error) {

@@ -83,7 +83,7 @@ func WatchNodes[T runtime.Object](ctx context.Context, c *Client, log *slog.Logg
 		ListWithContextFunc: source.list, WatchFuncWithContext: source.watch,
 	}, source)
 	cache.NewReflectorWithOptions(lister, &corev1.Node{}, source, cache.ReflectorOptions{
-		Name:    "nodes",
+		Name: "nodes", TypeDescription: "Nodes",
 		Backoff: new(backoff.Forever()),
 	}).RunWithContext(ctx)
 }

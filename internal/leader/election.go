@@ -2,15 +2,11 @@ package leader
 
 import (
 	"cmp"
-	"context"
 	"errors"
-	"fmt"
-	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/yc-node/yc-node/internal/cli"
 	"github.com/yc-node/yc-node/internal/doctor"
@@ -52,30 +48,4 @@ func (e Election) Rights() []kube.Right {
 	rights := doctor.Rights(leases, "create")
 	leases.Name = e.LeaseName
 	return append(rights, doctor.Rights(leases, "get", "update")...)
-}
-
-// Diagnose adds a check of who leads.
-func (e Election) Diagnose(ctx context.Context, report *doctor.Report, client *kube.Client) {
-	if !e.Enabled {
-		report.Pass("leader", "leader election is off")
-		return
-	}
-	fix := "Start " + e.LeaseName + ", without --dry-run. If it runs in another namespace, pass that as --lease-namespace."
-	name := e.Namespace + "/" + e.LeaseName
-	lease, err := client.Lease(ctx, e.Namespace, e.LeaseName)
-	if err != nil && !kube.IsGone(err) {
-		report.Fail("leader", err.Error(), "Give "+e.LeaseName+" the right to get the Lease "+name+".")
-		return
-	}
-	if err != nil || ptr.Deref(lease.Spec.HolderIdentity, "") == "" {
-		report.Warn("leader", "nobody holds the Lease "+name, fix)
-		return
-	}
-	age := time.Since(ptr.Deref(lease.Spec.RenewTime, metav1.MicroTime{}).Time)
-	detail := fmt.Sprintf("%s holds the Lease %s, renewed %s ago", *lease.Spec.HolderIdentity, name, age.Round(time.Second))
-	if age > time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0))*time.Second {
-		report.Warn("leader", detail+", so it has expired", fix)
-	} else {
-		report.Pass("leader", detail)
-	}
 }

@@ -21,7 +21,8 @@ type Leadership interface {
 
 // Lead calls serve for each term, until ctx ends. In a dry run, or with the election
 // off, there is one term and no Lease. A dry run's fence lets no write through.
-func (e Election) Lead(ctx context.Context, d daemon.Daemon, dryRun bool, serve func(context.Context, Leadership)) error {
+// status is called, from another goroutine, for each write of the Lease.
+func (e Election) Lead(ctx context.Context, d daemon.Daemon, dryRun bool, status func() Status, serve func(context.Context, Leadership)) error {
 	term := func(ctx context.Context, leadership Leadership) {
 		d.Log.Info("leading")
 		d.Health.Set(true, "leading")
@@ -36,7 +37,7 @@ func (e Election) Lead(ctx context.Context, d daemon.Daemon, dryRun bool, serve 
 		return nil
 	}
 	d.Health.Set(true, "standing by")
-	return e.run(ctx, d.Client, d.Log, func(ctx context.Context, t *Term) { term(ctx, t) })
+	return e.run(ctx, d.Client, d.Log, status, func(ctx context.Context, t *Term) { term(ctx, t) })
 }
 
 type unelected struct{ dryRun bool }

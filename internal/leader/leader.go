@@ -28,13 +28,13 @@ const (
 
 // run stands for election until ctx ends, and calls lead for each term that it
 // wins. lead must return when its context ends. The Lease is released on exit.
-func (e Election) run(ctx context.Context, client *kube.Client, log *slog.Logger, lead func(context.Context, *Term)) error {
+func (e Election) run(ctx context.Context, client *kube.Client, log *slog.Logger, status func() Status, lead func(context.Context, *Term)) error {
 	leases, err := coordinationv1.NewForConfigAndClient(client.Config())
 	if err != nil {
 		return fmt.Errorf("making a client for Leases: %w", err)
 	}
 	host, _ := os.Hostname() // It only helps people tell who leads.
-	lock := &leaseLock{client: leases.Leases(e.Namespace), name: e.LeaseName, identity: host + "_" + rand.Text()[:8]}
+	lock := &leaseLock{client: leases.Leases(e.Namespace), name: e.LeaseName, identity: host + "_" + rand.Text()[:8], status: status}
 	for ctx.Err() == nil {
 		if err := campaign(ctx, lock, lead); err != nil {
 			return err

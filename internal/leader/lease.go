@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
+	"k8s.io/utils/ptr"
 
 	"github.com/yc-node/yc-node/pkg/keys"
 )
@@ -22,6 +23,8 @@ const handoverAnnotation = keys.Prefix + "journal"
 type leaseLock struct {
 	client         coordinationclient.LeaseInterface
 	name, identity string
+	// status returns what each write publishes.
+	status func() Status
 
 	// mu is held across each request, so that every write is made on the latest version.
 	mu   sync.Mutex
@@ -56,6 +59,7 @@ func (l *leaseLock) Create(ctx context.Context, record resourcelock.LeaderElecti
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: l.name}, Spec: resourcelock.LeaderElectionRecordToLeaseSpec(&record)}
+	l.publishStatus(lease)
 	created, err := l.client.Create(ctx, lease, metav1.CreateOptions{})
 	if err == nil {
 		l.last = created
@@ -89,11 +93,23 @@ func (l *leaseLock) write(ctx context.Context, spec coordinationv1.LeaseSpec) er
 	if text := l.getText(); text != "" {
 		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, handoverAnnotation, text)
 	}
+	l.publishStatus(lease)
 	updated, err := l.client.Update(ctx, lease, metav1.UpdateOptions{})
 	if err == nil {
 		l.last = updated
 	}
 	return err
+}
+
+// publishStatus takes the Status off a Lease that is being released.
+func (l *leaseLock) publishStatus(lease *coordinationv1.Lease) {
+	delete(lease.Annotations, statusAnnotation)
+	if ptr.Deref(lease.Spec.HolderIdentity, "") != l.identity {
+		return
+	}
+	if text := l.status().text(l.identity); text != "" {
+		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, statusAnnotation, text)
+	}
 }
 
 func (l *leaseLock) getText() string {

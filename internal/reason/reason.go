@@ -13,6 +13,10 @@ const (
 	CertificateExpiring Reason = "CertificateExpiring"
 )
 
+// IsExpected reports whether a Warning tells of something that was asked for or
+// announced. Every other Warning is a fault, which fails doctor.
+func (r Reason) IsExpected() bool { return r == PruningPaused || r == MaintenanceAnnounced }
+
 // Catalogue holds one program's reasons, by the type of their Events.
 type Catalogue struct {
 	Normal, Warning []Reason

@@ -54,9 +54,7 @@ func NewEvents(api EventCreator, component string, reasons reason.Catalogue, log
 func (e *Events) Publish(n reason.Notice, eventType string) {
 	now := metav1.Now()
 	about := n.About
-	if len(n.Message) > maxMessage {
-		n.Message = strings.ToValidUTF8(n.Message[:maxMessage-3], "") + "..."
-	}
+	n.Message = Shorten(n.Message)
 	queue := e.queue
 	if e.reasons.IsOnRecord(n.Reason) {
 		queue = e.onRecord
@@ -78,6 +76,14 @@ func (e *Events) Publish(n reason.Notice, eventType string) {
 	default:
 		e.log.Warn("too many Events are waiting; dropped one", logKey(about), about.Name, "event", n.Reason)
 	}
+}
+
+// Shorten cuts a message down to the length that an Event may have.
+func Shorten(message string) string {
+	if len(message) <= maxMessage {
+		return message
+	}
+	return strings.ToValidUTF8(message[:maxMessage-3], "") + "..."
 }
 
 // eventStem is the object's name, unless that cannot start an Event's name.

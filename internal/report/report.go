@@ -38,7 +38,9 @@ type Reporter struct {
 	// standingBySource has each source's present warnings, and told when each was last reported.
 	standingBySource map[string][]reason.Notice
 	told             map[topic]time.Time
-	tallies          map[reason.Reason]*tally
+	// standingSince has the reasons whose count is not 0.
+	standingSince map[reason.Reason]time.Time
+	tallies       map[reason.Reason]*tally
 	// loggedByDryRun holds the changes that a dry run has logged. Since it makes
 	// none, it is asked to make each again and again.
 	loggedByDryRun map[topic]time.Time
@@ -59,7 +61,7 @@ func topicOf(n reason.Notice) topic {
 func New(log *slog.Logger, metrics prometheus.Registerer, reasons reason.Catalogue, publish func(reason.Notice, string)) *Reporter {
 	r := &Reporter{
 		log: log, reasons: reasons, publish: publish,
-		standingBySource: map[string][]reason.Notice{}, tallies: map[reason.Reason]*tally{},
+		standingBySource: map[string][]reason.Notice{}, standingSince: map[reason.Reason]time.Time{}, tallies: map[reason.Reason]*tally{},
 		told: map[topic]time.Time{}, loggedByDryRun: map[topic]time.Time{},
 		total: promauto.With(metrics).NewCounterVec(prometheus.CounterOpts{
 			Name: "events_total", Help: "Changes and warnings reported, by the Event's type and reason.",
@@ -127,6 +129,11 @@ func (r *Reporter) Standing(source string, warnings []reason.Notice) {
 	maps.DeleteFunc(r.loggedByDryRun, func(_ topic, at time.Time) bool { return now.Sub(at) >= remindAfter })
 	for _, warning := range r.reasons.Warning {
 		r.standing.WithLabelValues(string(warning)).Set(float64(counts[warning]))
+		if counts[warning] == 0 {
+			delete(r.standingSince, warning)
+		} else if r.standingSince[warning].IsZero() {
+			r.standingSince[warning] = now
+		}
 	}
 }
 

@@ -103,7 +103,7 @@ func (c *Conn) resolver(ctx context.Context) (endpoints.EndpointsResolver, error
 
 func undiscovered(err error) error {
 	return &Error{
-		Cause: fmt.Sprintf("finding the cloud's services: %.300s", err),
+		Cause: fmt.Sprintf("finding the cloud's services: %.300s", describe(err)),
 		Fix:   "Check --endpoint, and that this machine can reach it and has CA certificates.",
 	}
 }

@@ -1,8 +1,10 @@
 package cloudapi
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"google.golang.org/grpc/codes"
@@ -33,14 +35,26 @@ func Code(err error) codes.Code {
 
 func (e *Error) Error() string { return strings.TrimSuffix(e.Cause, ".") + ". " + e.Fix }
 
+// connectionError matches what gRPC wraps around the cause of a failed connection.
+var connectionError = regexp.MustCompile(`^.*connection error: desc = "(?:transport: )?(?:Error while dialing: )?(.*)"$`)
+
+// describe gives a failure's code and cause, without the wording of gRPC's own library.
+func describe(err error) string {
+	reply := status.Convert(err)
+	if reply.Code() == codes.DeadlineExceeded || errors.Is(err, context.DeadlineExceeded) {
+		return "DeadlineExceeded: no reply in time"
+	}
+	return fmt.Sprintf("%s: %s", reply.Code(), connectionError.ReplaceAllString(reply.Message(), "$1"))
+}
+
 // explain words a gRPC failure, less the token, should the server have echoed it.
 func explain(err error, from secret, token string) *Error {
 	reply := status.Convert(err)
-	message := reply.Message()
+	message := describe(err)
 	if token != "" {
 		message = strings.ReplaceAll(message, token, "[secret]")
 	}
-	failure := &Error{Cause: fmt.Sprintf("%s: %.300s", reply.Code(), message)}
+	failure := &Error{Cause: fmt.Sprintf("%.320s", message)}
 	switch reply.Code() {
 	case codes.Unauthenticated:
 		failure.Fix = rejectedFix(from.Credential)

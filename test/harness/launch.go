@@ -130,6 +130,9 @@ func (c *Cluster) startProgram(ctx context.Context, s setting, launch Launch) (_
 			address = launch.Network.listenAddress
 		}
 		s.flags = append(s.flags, "--listen-address="+address)
+	} else {
+		// The agent's plan and doctor would ask whatever listens at the default address.
+		s.env = append(s.env, "YC_NODE_LISTEN_ADDRESS=")
 	}
 	command, err := launch.commandLine(s.flags)
 	if err != nil {

@@ -22,6 +22,12 @@ import (
 
 // Doctor checks everything that the agent needs.
 func Doctor(ctx context.Context, s settings.Settings) *doctor.Report {
+	report := checkSetup(ctx, s)
+	askRunningAgent(ctx, s.ListenAddress).diagnose(report, s.NodeName)
+	return report
+}
+
+func checkSetup(ctx context.Context, s settings.Settings) *doctor.Report {
 	report := &doctor.Report{}
 	in := plan.Input{Settings: s.Plan, Now: time.Now()}
 

@@ -22,10 +22,18 @@ type Plan struct {
 	Node     string          `json:"node"`
 	Changes  []plan.Change   `json:"changes"`
 	Warnings []reason.Notice `json:"warnings"`
+
+	// daemonHasFault is set where the running agent has a Warning that a plan cannot foresee.
+	daemonHasFault bool
 }
 
 // MakePlan returns what the daemon would change now.
-func MakePlan(ctx context.Context, s settings.Settings) (*Plan, error) {
+func MakePlan(ctx context.Context, s settings.Settings, nodes []string) (*Plan, error) {
+	for _, name := range nodes {
+		if name != s.NodeName {
+			return nil, fmt.Errorf("this machine's Node is %s, not %.260q; the agent reads its own VM's metadata, so run plan on that Node's machine", s.NodeName, name)
+		}
+	}
 	in := plan.Input{Settings: s.Plan, Now: time.Now()}
 	client, err := kube.Connect(s.Cluster, nil)
 	if err != nil {
@@ -47,7 +55,14 @@ func MakePlan(ctx context.Context, s settings.Settings) (*Plan, error) {
 	in.Host = readHost(ctx, in.Needs())
 	decided := plan.Decide(in)
 	// Empty lists, so that JSON has [] and not null.
-	return &Plan{s.NodeName, append([]plan.Change{}, decided.Changes...), append([]reason.Notice{}, decided.Warnings...)}, nil
+	result := &Plan{Node: s.NodeName, Changes: append([]plan.Change{}, decided.Changes...), Warnings: append([]reason.Notice{}, decided.Warnings...)}
+	for _, why := range askRunningAgent(ctx, s.ListenAddress).warnings {
+		if !slices.ContainsFunc(decided.Warnings, func(n reason.Notice) bool { return n.Reason == why }) {
+			result.Warnings = append(result.Warnings, reason.Notice{Reason: why, Message: "The running agent reports this. " + whereToRead(s.NodeName, why)})
+			result.daemonHasFault = result.daemonHasFault || !why.IsExpected()
+		}
+	}
+	return result, nil
 }
 
 func readHost(ctx context.Context, needs plan.Needs) plan.Host {
@@ -61,24 +76,26 @@ func (p *Plan) Text(page *cli.Page) {
 	if len(p.Changes) == 0 {
 		page.Row("The agent would change nothing on the Node " + p.Node + ".")
 	} else {
-		page.Row("ACTION", "FIELD", "KEY", "VALUE", "SOURCE")
+		page.Row("ACTION", "FIELD", "KEY", "OLD", "NEW", "SOURCE")
 	}
 	for _, change := range p.Changes {
 		action := "set"
 		if change.Remove {
 			action = "remove"
 		}
-		page.Row(action, string(change.Field), cmp.Or(change.Key, "-"), fmt.Sprintf("%.100s", cmp.Or(change.Value, "-")), change.Source)
+		page.Row(action, string(change.Field), cmp.Or(change.Key, "-"), cell(change.Was), cell(change.Value), change.Source)
 	}
 	for _, warning := range p.Warnings {
-		page.Row(fmt.Sprintf("Warning %s: %s", warning.Reason, warning.Message))
+		page.Note("Warning %s: %s", warning.Reason, warning.Message)
 	}
 }
+
+func cell(value string) string { return fmt.Sprintf("%.100s", cmp.Or(value, "-")) }
 
 // Status implements cli.Explanation.
 func (p *Plan) Status() error {
 	switch {
-	case slices.ContainsFunc(p.Warnings, func(n reason.Notice) bool { return blocks(n.Reason) }):
+	case p.daemonHasFault, slices.ContainsFunc(p.Warnings, func(n reason.Notice) bool { return blocks(n.Reason) }):
 		return cli.ErrTrouble
 	case len(p.Changes) > 0:
 		return cli.ErrChangesPending

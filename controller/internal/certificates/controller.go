@@ -106,7 +106,7 @@ func (c *Controller) Plan(ctx context.Context, view *fleet.View) ([]control.Row,
 	var rows []control.Row
 	for _, request := range requests {
 		state := c.states[request.UID]
-		row := control.Row{About: objectOf(request)}
+		row := control.Row{About: objectOf(request), Node: state.claim.node}
 		if vm, err := c.judge(ctx, state, view); err != nil {
 			row.Action, row.Warning, row.Message = "leave-pending", reason.CertificatePending, pendingMessage(request, err)
 		} else {

@@ -27,7 +27,8 @@ type Watched[T any] struct {
 // watch starts a cache that lasts until ctx ends.
 func watch[T any](ctx context.Context, what string, client cache.Getter, resource string, selector fields.Selector, example runtime.Object) *Watched[T] {
 	w := &Watched[T]{news: make(chan struct{}, 1), what: what}
-	w.informer = cache.NewSharedInformer(cache.NewListWatchFromClient(client, resource, "", selector), example, 0)
+	source := cache.NewListWatchFromClient(client, resource, "", selector)
+	w.informer = cache.NewSharedIndexInformerWithOptions(source, example, cache.SharedIndexInformerOptions{ObjectDescription: what})
 	// None of these can fail before the informer runs.
 	_ = w.informer.SetTransform(func(object any) (any, error) {
 		if accessor, ok := object.(metav1.Object); ok {
@@ -57,6 +58,9 @@ func (w *Watched[T]) All(ctx context.Context) ([]*T, error) {
 		}
 		return false, ptr.Deref(w.lastErr.Load(), nil)
 	})
+	if wait.Interrupted(err) {
+		return nil, fmt.Errorf("listing %s: the API server did not answer in time", w.what)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("listing %s: %w", w.what, err)
 	}

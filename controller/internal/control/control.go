@@ -53,6 +53,8 @@ func (r *Result) Warn(notice reason.Notice) {
 // Row is one line of a plan.
 type Row struct {
 	About reason.Object
+	// Node is set where the row is about another object that belongs to a Node.
+	Node string
 	// Action is a word for what would happen, such as "approve" or "wait".
 	Action  string
 	Message string

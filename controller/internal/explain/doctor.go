@@ -25,7 +25,7 @@ func Doctor(ctx context.Context, s settings.Settings) *doctor.Report {
 	folders := s.Cloud.Diagnose(ctx, report)
 	client := report.Cluster(ctx, s.Cluster, controllers.Rights(s))
 	if client == nil {
-		report.Skip("the API server", "listing", "leader")
+		report.Skip("the API server", "listing", "leader", "warnings")
 		return report
 	}
 	if folders == nil {
@@ -36,7 +36,7 @@ func Doctor(ctx context.Context, s settings.Settings) *doctor.Report {
 	if controllers.CanBePaused(s) {
 		report.Pause(ctx, client, "starts, drains, restarts and deletions of load balancers")
 	}
-	s.Election.Diagnose(ctx, report, client)
+	s.Leader.Diagnose(report)
 	return report
 }
 

@@ -23,10 +23,9 @@ func checkNetwork(ctx context.Context, report *doctor.Report, s settings.Setting
 	checkOtherCCM(ctx, report, world)
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
+	s.Controllers = slices.DeleteFunc(slices.Clone(s.Controllers), func(name string) bool { return name != settings.Routes && name != settings.Balancers })
 	for _, controller := range controllers.New(ctx, s, world, func(reason.Notice) {}) {
-		if controller.Name == settings.Routes || controller.Name == settings.Balancers {
-			checkPlan(ctx, report, controller, view)
-		}
+		checkPlan(ctx, report, controller, view)
 	}
 	if s.Has(settings.Balancers) {
 		checkServiceLB(ctx, report, world)

@@ -8,11 +8,15 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/yc-node/yc-node/controller/internal/cloud"
 	"github.com/yc-node/yc-node/controller/internal/cluster"
+	"github.com/yc-node/yc-node/controller/internal/control"
 	"github.com/yc-node/yc-node/controller/internal/controllers"
 	"github.com/yc-node/yc-node/controller/internal/fleet"
 	"github.com/yc-node/yc-node/controller/internal/settings"
+	"github.com/yc-node/yc-node/internal/central"
 	"github.com/yc-node/yc-node/internal/cli"
 	"github.com/yc-node/yc-node/internal/kube"
 	"github.com/yc-node/yc-node/internal/reason"
@@ -24,6 +28,7 @@ type Plan struct {
 	// Warnings are about the listings.
 	Warnings []reason.Notice `json:"warnings"`
 	Rows     []Row           `json:"rows"`
+	Leader   central.Leader  `json:"leader"`
 }
 
 // Row is what one controller would do about one object.
@@ -38,7 +43,8 @@ type Row struct {
 }
 
 // MakePlan returns what each controller that is on would do now, and what waits.
-func MakePlan(ctx context.Context, s settings.Settings) (*Plan, error) {
+// With the names of Nodes, it has only the rows about those.
+func MakePlan(ctx context.Context, s settings.Settings, nodes []string) (*Plan, error) {
 	client, err := kube.Connect(s.Cluster, nil)
 	if err != nil {
 		return nil, err
@@ -53,9 +59,14 @@ func MakePlan(ctx context.Context, s settings.Settings) (*Plan, error) {
 		return nil, err
 	}
 	view := fleet.NewView(world.List(ctx, s.Fleet), world.Cluster.Nodes.All())
+	for _, name := range nodes {
+		if !slices.ContainsFunc(view.Nodes, func(node *corev1.Node) bool { return node.Name == name }) {
+			return nil, cli.NoSuchNode(name)
+		}
+	}
 
 	// Empty lists, so that JSON has [] and not null.
-	plan := &Plan{Warnings: []reason.Notice{}, Rows: []Row{}}
+	plan := &Plan{Warnings: []reason.Notice{}, Rows: []Row{}, Leader: s.Leader.About(nodes)}
 	for _, problem := range view.Problems() {
 		plan.Warnings = append(plan.Warnings, problem.Notice())
 	}
@@ -68,6 +79,9 @@ func MakePlan(ctx context.Context, s settings.Settings) (*Plan, error) {
 				"The controller %s cannot make its plan, and `yc-node-controller doctor` gives the fix: %v", controller.Name, err)})
 		}
 		for _, row := range rows {
+			if len(nodes) > 0 && !slices.Contains(nodes, nodeOf(row)) {
+				continue
+			}
 			plan.Rows = append(plan.Rows, Row{
 				Controller: controller.Name, Kind: row.About.Kind, Name: path.Join(row.About.Namespace, row.About.Name),
 				Action: row.Action, Message: row.Message, Change: row.Change, Warning: row.Warning,
@@ -75,6 +89,13 @@ func MakePlan(ctx context.Context, s settings.Settings) (*Plan, error) {
 		}
 	}
 	return plan, nil
+}
+
+func nodeOf(row control.Row) string {
+	if row.About.Kind == "Node" {
+		return row.About.Name
+	}
+	return row.Node
 }
 
 func readOnlyWorld(ctx context.Context, s settings.Settings, client *kube.Client, conn *cloudapi.Conn) (controllers.World, error) {
@@ -93,16 +114,20 @@ func readOnlyWorld(ctx context.Context, s settings.Settings, client *kube.Client
 // Text implements cli.Explanation.
 func (p *Plan) Text(page *cli.Page) {
 	if len(p.Rows) == 0 {
-		page.Row("The controller has nothing to do.")
+		page.Row("This plan has no changes.")
 	} else {
 		page.Row("CONTROLLER", "OBJECT", "ACTION", "WHY")
 	}
+	var shown []string
 	for _, row := range p.Rows {
 		page.Row(row.Controller, strings.ToLower(row.Kind)+"/"+row.Name, row.Action, row.Message)
+		shown = append(shown, row.Message)
 	}
 	for _, warning := range p.Warnings {
-		page.Row(fmt.Sprintf("Warning %s: %s", warning.Reason, warning.Message))
+		page.Note("Warning %s: %s", warning.Reason, warning.Message)
+		shown = append(shown, warning.Message)
 	}
+	p.Leader.Text(page, shown)
 }
 
 // Status implements cli.Explanation.
@@ -110,7 +135,7 @@ func (p *Plan) Status() error {
 	needsAPerson := slices.ContainsFunc(p.Rows, func(row Row) bool { return row.Warning != "" })
 	pending := slices.ContainsFunc(p.Rows, func(row Row) bool { return !strings.HasPrefix(row.Action, "leave-") })
 	switch {
-	case needsAPerson || len(p.Warnings) > 0:
+	case needsAPerson || len(p.Warnings) > 0 || p.Leader.NeedsAPerson():
 		return cli.ErrTrouble
 	case pending:
 		return cli.ErrChangesPending

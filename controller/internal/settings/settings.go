@@ -17,10 +17,8 @@ import (
 	"github.com/yc-node/yc-node/controller/internal/fleet"
 	"github.com/yc-node/yc-node/controller/internal/reboots"
 	"github.com/yc-node/yc-node/controller/internal/routes"
+	"github.com/yc-node/yc-node/internal/central"
 	"github.com/yc-node/yc-node/internal/cli"
-	"github.com/yc-node/yc-node/internal/cloudconfig"
-	"github.com/yc-node/yc-node/internal/kube"
-	"github.com/yc-node/yc-node/internal/leader"
 )
 
 // The controllers' names.
@@ -36,10 +34,7 @@ func controllerNames() []string { return []string{Certificates, Preempted, Reboo
 
 // Settings are filled by the flags, and completed by Prepare.
 type Settings struct {
-	cli.Flags
-	Cluster  kube.Target
-	Cloud    cloudconfig.Config
-	Election leader.Election
+	central.Settings
 
 	Controllers []string
 	Interval    time.Duration
@@ -64,8 +59,11 @@ func (s *Settings) Has(name string) bool { return slices.Contains(s.Controllers,
 
 // Declare declares the flags.
 func (s *Settings) Declare(flags cli.FlagSet, program cli.Program) {
+	s.Settings.Declare(flags, program, s.declareRules)
+}
+
+func (s *Settings) declareRules(flags cli.FlagSet) {
 	flags.List(&s.Controllers, "controllers", "A `list` of the controllers to run, of: "+strings.Join(controllerNames(), ", ")+". Required.")
-	s.Cloud.Declare(flags)
 	flags.DurationVar(&s.Interval, "interval", 10*time.Second, "Time between listings of the cloud. Changes in Kubernetes act at once.")
 	flags.List(&s.text.vmSelector, "vm-selector", "A `list` of key=value cloud labels that mark the cluster's VMs. Default: all VMs.")
 	flags.BoolVar(&s.Fleet.TrustEmptyFolder, "trust-empty-folder", false, "Trust an empty listing, for a folder that scales to no VMs.")
@@ -73,8 +71,6 @@ func (s *Settings) Declare(flags cli.FlagSet, program cli.Program) {
 	flags.List(&s.text.ipRanges, "certificate-ip-ranges", "A `list` of CIDRs from which a serving certificate may have addresses that the cloud does not know.")
 	s.declareReboots(flags)
 	s.declareNetwork(flags)
-	s.Election.Declare(flags, program)
-	s.Flags.Declare(flags, program)
 }
 
 func (s *Settings) declareReboots(flags cli.FlagSet) {
@@ -88,23 +84,21 @@ func (s *Settings) declareReboots(flags cli.FlagSet) {
 	flags.Text(&s.text.hours, "reboot-hours", "", "The `hours` in which planned reboots may start, such as 22:00-06:00. Default: all.")
 	flags.Text(&s.text.zone, "reboot-time-zone", "UTC", "The time `zone` of those days and hours, such as Europe/Moscow.")
 	flags.CountOrPercentage(&rules.MaxUnready, "max-unready",
-		"No planned reboot starts while more than this `number` or percentage of other Nodes are NotReady with a running VM. Default: 0.")
+		"No planned reboot starts while more than this `number` or percentage of other Nodes are NotReady with a running VM.")
 	flags.Text(&s.text.protectedNamespaces, "protected-namespaces", "",
 		"A label `selector` of the namespaces whose disruption budgets bind. Elsewhere a refused pod is deleted. Default: all namespaces.")
 	flags.BoolVar(&rules.DeleteEmptyDirData, "delete-emptydir-data", false, "Also drain Nodes whose pods have an emptyDir, and lose its data.")
 	flags.DurationVar(&rules.RepairAfter, "repair-after", 0, "Restart a worker's VM, once and with no drain, when it has run with a silent kubelet for this long. Default: off.")
 	flags.CountOrPercentage(&rules.MaxUnreadyForRepair, "max-unready-for-repair",
-		"No repair starts while more than this `number` or percentage of Nodes are NotReady with a running VM. Default: 20%.")
+		"No repair starts while more than this `number` or percentage of Nodes are NotReady with a running VM.")
 }
 
 // Prepare completes the settings, and returns every fault in them.
-func (s *Settings) Prepare(program cli.Program) error {
-	s.Cluster = s.Flags.Cluster(program)
-	vm, metadataErr := s.Metadata()
+func (s *Settings) Prepare() error {
 	var rangesErr error
 	s.Certificates.AllowedRanges, rangesErr = parseRanges("--certificate-ip-ranges", s.text.ipRanges)
 	return errors.Join(
-		s.checkControllers(), s.Check(), metadataErr, s.Cloud.Prepare(vm), s.Election.Prepare(),
+		s.checkControllers(), s.Settings.Prepare(),
 		cli.Require(s.Interval > 0, "--interval", "a positive duration, such as 10s"),
 		s.parseVMSelector(), rangesErr, s.prepareReboots(), s.prepareRoutes(), s.prepareBalancers(),
 	)

@@ -1,5 +1,12 @@
 # docs/chart.md explains each value.
 
+global:
+  # Put before each image's repository, unless that names a registry itself.
+  imageRegistry: ""
+
+# Labels for every object, and every pod.
+commonLabels: {}
+
 # The API server's own address, as a URL or host:port. Without it the pods use
 # the Service IP, which a new node may be unable to reach.
 apiServer: ""
@@ -28,8 +35,21 @@ agent:
     repository: yc-node-agent
     # Empty means the chart's appVersion.
     tag: ""
+    # Such as sha256:..., to pin the image whatever its tag points to.
+    digest: ""
     pullPolicy: IfNotPresent
   imagePullSecrets: []
+  # Logs what would change, and writes nothing. New Nodes then stay uninitialized.
+  dryRun: false
+  # debug, info, warn or error. Empty means info.
+  logLevel: ""
+  # Subnet IDs or CIDRs, for VMs with several NICs. Empty means that every NIC gives an InternalIP.
+  internalSubnets: []
+  externalSubnets: []
+  # Publishes no ExternalIPs, as k3s's ServiceLB needs behind NAT.
+  noExternalIPs: false
+  # The VM's labels to copy to its Node.
+  vmLabels: []
   # The agent's config file: labels, annotations, taints, bootTaints and gates.
   config: {}
   # A file on the host, such as /run/yc-node/reboot-required, whose existence asks
@@ -62,6 +82,7 @@ agent:
       maxUnavailable: 100%
   # Under SELinux, a unit gate needs {type: spc_t} to reach the host's D-Bus.
   seLinuxOptions: {}
+  podLabels: {}
   podAnnotations: {}
   extraArgs: []
   extraEnv: []
@@ -76,6 +97,8 @@ pruner:
     repository: yc-node-pruner
     # Empty means the chart's appVersion.
     tag: ""
+    # Such as sha256:..., to pin the image whatever its tag points to.
+    digest: ""
     pullPolicy: IfNotPresent
   imagePullSecrets: []
   # A Secret with a key or a token, and optionally a folder. docs/chart.md has
@@ -83,6 +106,22 @@ pruner:
   existingSecret: ""
   # Empty means the Secret's folder, else the VM's own folder.
   folderIDs: []
+  # Logs what would change, and writes nothing.
+  dryRun: false
+  logLevel: ""
+  # Such as 2m. Adds the out-of-service taint once a VM has been stopped this long. Empty is off.
+  outOfServiceAfter: ""
+  # Such as 1h. Deletes a Node that never got a providerID, if no VM fits it. Empty is off.
+  pruneUninitializedAfter: ""
+  # Empty means the flag's default: 5m, 10s, 30s and 2m.
+  uninitializedWarningAfter: ""
+  interval: ""
+  gracePeriod: ""
+  minNodeAge: ""
+  # Deletions a minute, such as 5 or "5%". Empty means the larger of 10 and 10% of the Nodes.
+  maxDeletions: ""
+  # For a folder that scales to no VMs at all.
+  trustEmptyFolder: false
   # A port of the host.
   port: 9792
   priorityClassName: system-cluster-critical
@@ -102,6 +141,14 @@ pruner:
                 operator: Exists
   # Empty means enough to start on a new control plane node, and still leave a dead one.
   tolerations: []
+  # A new pod may need an old one's host port. All old pods go at once, since a replica
+  # that is Pending, or on a dead node, would otherwise keep the last of them running.
+  updateStrategy:
+    type: RollingUpdate
+    rollingUpdate:
+      maxSurge: 0
+      maxUnavailable: 100%
+  podLabels: {}
   podAnnotations: {}
   extraArgs: []
   extraEnv: []
@@ -115,10 +162,13 @@ controller:
   # It gets the rights of these only.
   controllers: []
   dryRun: false
+  logLevel: ""
   replicas: 1
   image:
     repository: yc-node-controller
     tag: ""
+    # Such as sha256:..., to pin the image whatever its tag points to.
+    digest: ""
     pullPolicy: IfNotPresent
   imagePullSecrets: []
   # A Secret like the pruner's, for an account of the controller's own.
@@ -179,6 +229,14 @@ controller:
                 operator: Exists
   # Empty means enough to start on a new control plane node, and still leave a dead one.
   tolerations: []
+  # A new pod may need an old one's host port. All old pods go at once, since a replica
+  # that is Pending, or on a dead node, would otherwise keep the last of them running.
+  updateStrategy:
+    type: RollingUpdate
+    rollingUpdate:
+      maxSurge: 0
+      maxUnavailable: 100%
+  podLabels: {}
   podAnnotations: {}
   extraArgs: []
   extraEnv: []
@@ -191,11 +249,16 @@ monitoring:
     enabled: false
     interval: 30s
     labels: {}
+    # These follow the chart's own, which sets instance to the Node's name.
+    relabelings: []
+    metricRelabelings: []
   rules:
     enabled: false
     labels: {}
-    # Where your copy of the troubleshooting page is served.
-    runbookURL: docs/troubleshooting.md
+    # By alert, such as {YCNodePrunerLeaderless: critical}. The default is warning.
+    severities: {}
+    # The https:// address of your copy of docs/troubleshooting.md. Empty means no links.
+    runbookURL: ""
   dashboard:
     enabled: false
     labels:

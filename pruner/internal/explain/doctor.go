@@ -28,7 +28,7 @@ func Doctor(ctx context.Context, s settings.Settings) *doctor.Report {
 		s.Election.Rights(),
 	))
 	if client == nil {
-		report.Skip("the API server", "listing", "pause", "leader")
+		report.Skip("the API server", "listing", "pause", "leader", "warnings")
 		return report
 	}
 	view := cluster.New(client)
@@ -42,6 +42,6 @@ func Doctor(ctx context.Context, s settings.Settings) *doctor.Report {
 		cloudconfig.DiagnoseListings(report, folders, verdict.JudgeListings(s.Rules, folders, view.Nodes()))
 	}
 	report.Pause(ctx, client, "deletions and out-of-service taints")
-	s.Election.Diagnose(ctx, report, client)
+	s.Leader.Diagnose(report)
 	return report
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/yc-node/yc-node/internal/central"
 	"github.com/yc-node/yc-node/internal/cli"
 	"github.com/yc-node/yc-node/internal/kube"
 	"github.com/yc-node/yc-node/internal/listing"
@@ -22,8 +23,12 @@ import (
 
 // Plan is the result of the plan command.
 type Plan struct {
-	Folders []Folder `json:"folders"`
-	Nodes   []Row    `json:"nodes"`
+	Folders []Folder       `json:"folders"`
+	Nodes   []Row          `json:"nodes"`
+	Leader  central.Leader `json:"leader"`
+
+	// omitted counts the suspects on which the leader has published no verdict.
+	omitted int
 }
 
 // Folder is how a folder's listing went.
@@ -42,17 +47,22 @@ type Row struct {
 	VMStatus string          `json:"vmStatus,omitempty"`
 	Verdict  verdict.Action  `json:"verdict"`
 	Rule     verdict.Rule    `json:"rule"`
+	RuleName string          `json:"ruleName"`
 	Warning  reason.Reason   `json:"warning,omitempty"`
 	Message  string          `json:"message"`
 	Changes  []reason.Reason `json:"changes,omitempty"`
+	// Until is when the wait ends, or the next try is due.
+	Until time.Time `json:"until,omitzero"`
+	// FromLeader is set where the verdict is the running leader's own.
+	FromLeader bool `json:"fromLeader,omitempty"`
 
 	// unknown is set where something could not be read, and untrustedFolder where
 	// the message is that of a folder's listing.
 	unknown, untrustedFolder bool
 }
 
-// MakePlan returns the verdict on every Node.
-func MakePlan(ctx context.Context, s settings.Settings) (*Plan, error) {
+// MakePlan returns the verdict on the named Nodes, or on all if there are none.
+func MakePlan(ctx context.Context, s settings.Settings, names []string) (*Plan, error) {
 	client, err := kube.Connect(s.Cluster, nil)
 	if err != nil {
 		return nil, err
@@ -68,11 +78,17 @@ func MakePlan(ctx context.Context, s settings.Settings) (*Plan, error) {
 	if err := view.Load(ctx); err != nil {
 		return nil, err
 	}
+	for _, name := range names {
+		if view.Node(name) == nil {
+			return nil, cli.NoSuchNode(name)
+		}
+	}
 	cloud := inventory.New(s.Cloud.Options)
 	defer cloud.Close()
-	outcomes, listings := loop.Preview(ctx, loop.Config{Rules: s.Rules, Folders: folders, Cloud: cloud, Cluster: view, Now: time.Now})
+	config := loop.Config{Rules: s.Rules, Folders: folders, Cloud: cloud, Cluster: view, Now: time.Now}
+	outcomes, listings := loop.Preview(ctx, config, s.Leader.Journal, names)
 
-	plan := &Plan{Nodes: make([]Row, len(outcomes))}
+	plan := &Plan{Nodes: make([]Row, len(outcomes)), Leader: s.Leader.About(names)}
 	for _, id := range folders {
 		folder := Folder{ID: id, Trusted: true}
 		if problem := listings.Problem(id); problem != nil {
@@ -80,15 +96,24 @@ func MakePlan(ctx context.Context, s settings.Settings) (*Plan, error) {
 		}
 		plan.Folders = append(plan.Folders, folder)
 	}
+	findings := leadersFindings(s.Leader)
 	for i, outcome := range outcomes {
+		outcome, isLeaders := deferToLeader(outcome, findings)
 		plan.Nodes[i] = rowOf(outcome, s.Rules, listings)
+		plan.Nodes[i].FromLeader = isLeaders
+		if findings != nil && !isLeaders && outcome.Missing {
+			plan.omitted = findings.Omitted
+		}
 	}
 	return plan, nil
 }
 
 func rowOf(outcome loop.Outcome, rules verdict.Rules, listings *listing.Listings) Row {
 	node, v := outcome.Node, outcome.Verdict
-	row := Row{Node: node.Name, VM: node.VM(), Verdict: v.Action, Rule: v.Rule, Warning: v.Warning, Message: v.Message, unknown: outcome.Unknown}
+	row := Row{
+		Node: node.Name, VM: node.VM(), Verdict: v.Action, Rule: v.Rule, RuleName: v.Rule.Name(),
+		Warning: v.Warning, Message: v.Message, Until: v.Until, unknown: outcome.Unknown,
+	}
 	vm := rules.ListedVM(node, listings)
 	switch {
 	case vm != nil:
@@ -116,32 +141,52 @@ func rowOf(outcome loop.Outcome, rules verdict.Rules, listings *listing.Listings
 
 // Text implements cli.Explanation.
 func (p *Plan) Text(page *cli.Page) {
+	var shown []string
+	page.Row("NODE", "VM", "STATUS", "VERDICT", "RULE FOR DELETION", "WHY")
+	for _, row := range p.Nodes {
+		rule := fmt.Sprintf("%d: %s", row.Rule, row.RuleName)
+		if row.Verdict == verdict.Delete || row.Verdict == verdict.OutOfService {
+			rule = "all are met"
+		}
+		page.Row(row.Node, cmp.Or(row.VM, "-"), cmp.Or(row.VMStatus, "-"), string(row.Verdict), rule, row.why())
+		if row.Warning != "" {
+			shown = append(shown, row.Message)
+		}
+	}
+	for _, folder := range p.Folders {
+		if !folder.Trusted {
+			page.Note("Warning %s: %s", folder.Warning, folder.Message)
+			shown = append(shown, folder.Message)
+		}
+	}
+	p.Leader.Text(page, shown)
+	if p.omitted > 0 {
+		page.Note("The leader had no room to publish its verdicts on %d Nodes. For those, this plan assumes that the grace period is over.", p.omitted)
+	}
+}
+
+func (r Row) why() string {
+	why := r.Message
+	if r.untrustedFolder {
+		why = "The listing is not trusted; see below."
+	}
+	if left := time.Until(r.Until).Round(time.Second); left > 0 && r.Warning == "" {
+		why += fmt.Sprintf(" This wait ends in %s.", left)
+	}
 	changeNames := map[reason.Reason]string{
 		reason.ShutdownTaintAdded: "add the shutdown taint", reason.ShutdownTaintRemoved: "remove the shutdown taint",
 		reason.OutOfServiceTaintRemoved: "remove the out-of-service taint", reason.NodeLabeled: "set its labels",
 	}
-	page.Row("NODE", "VM", "STATUS", "VERDICT", "RULE", "WHY")
-	for _, row := range p.Nodes {
-		why := row.Message
-		if row.untrustedFolder {
-			why = "The listing is not trusted; see below."
-		}
-		var also []string
-		for _, change := range row.Changes {
-			if name, ok := changeNames[change]; ok {
-				also = append(also, name)
-			}
-		}
-		if len(also) > 0 {
-			why += " Would " + strings.Join(also, " and ") + "."
-		}
-		page.Row(row.Node, cmp.Or(row.VM, "-"), cmp.Or(row.VMStatus, "-"), string(row.Verdict), fmt.Sprintf("%d: %s", row.Rule, row.Rule.Name()), why)
-	}
-	for _, folder := range p.Folders {
-		if !folder.Trusted {
-			page.Row(fmt.Sprintf("Warning %s: %s", folder.Warning, folder.Message))
+	var also []string
+	for _, change := range r.Changes {
+		if name, ok := changeNames[change]; ok {
+			also = append(also, name)
 		}
 	}
+	if len(also) > 0 {
+		why += " Would " + strings.Join(also, " and ") + "."
+	}
+	return why
 }
 
 // Status implements cli.Explanation.
@@ -150,7 +195,7 @@ func (p *Plan) Status() error {
 	unknown := slices.ContainsFunc(p.Nodes, func(r Row) bool { return r.unknown })
 	pending := slices.ContainsFunc(p.Nodes, func(r Row) bool { return len(r.Changes) > 0 || r.Verdict == verdict.Wait })
 	switch {
-	case untrusted || unknown:
+	case untrusted || unknown || p.Leader.NeedsAPerson():
 		return cli.ErrTrouble
 	case pending:
 		return cli.ErrChangesPending

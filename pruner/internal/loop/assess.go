@@ -19,6 +19,7 @@ type State struct {
 	Next     time.Time
 	Warnings []reason.Notice
 	Listings *listing.Listings
+	Findings *Findings
 
 	Nodes, Suspects, Uninitialized int
 	Paused                         bool
@@ -35,12 +36,16 @@ func (p *Pruner) assess() State {
 	p.nodeCount = len(nodes)
 	state := State{Next: p.nextListing, Listings: p.listings, Nodes: len(nodes), Paused: p.pause.Active(), Warnings: p.tainter.failures.get()}
 	keptBy := map[*listing.Problem]int{}
+	var suspects []suspect
 	for _, node := range nodes {
 		v := p.judge(node)
 		e := p.evidence[node.UID]
 		state.wakeAt(v.Until)
 		if e.State == verdict.Missing {
 			state.Suspects++
+		}
+		if e.State != verdict.NotSuspect {
+			suspects = append(suspects, suspect{node.UID, v})
 		}
 		switch {
 		case v.Problem != nil:
@@ -69,6 +74,7 @@ func (p *Pruner) assess() State {
 	if len(state.due) > 0 || len(p.unreadLeases) > 0 {
 		state.Next = began
 	}
+	state.Findings = p.findings(suspects)
 	state.Took = p.Now().Sub(began)
 	return state
 }

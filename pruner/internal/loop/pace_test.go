@@ -226,7 +226,7 @@ func TestPreviewGivesALeadersVerdictsAndWritesNothing(t *testing.T) {
 	nodes[3].alive, nodes[3].vm.Status = false, inventory.Stopped
 	w.pass(time.Minute)
 
-	outcomes, _ := loop.Preview(background, w.config())
+	outcomes, _ := loop.Preview(background, w.config(), "", nil)
 	for i, want := range []verdict.Verdict{
 		{Action: verdict.Delete, Rule: verdict.RuleLastChecks},
 		{Action: verdict.Wait, Rule: verdict.RuleKubeletSilent},

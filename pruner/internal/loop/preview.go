@@ -2,9 +2,11 @@ package loop
 
 import (
 	"context"
+	"slices"
 
 	"github.com/yc-node/yc-node/internal/listing"
 	"github.com/yc-node/yc-node/internal/reason"
+	"github.com/yc-node/yc-node/pruner/internal/journal"
 	"github.com/yc-node/yc-node/pruner/internal/verdict"
 )
 
@@ -20,9 +22,9 @@ type Outcome struct {
 	Changes []reason.Notice
 }
 
-// Preview runs one round as a leader would that had long seen these listings. It
-// writes nothing.
-func Preview(ctx context.Context, config Config) ([]Outcome, *listing.Listings) {
+// Preview runs one round as a leader would that had long seen these listings, and had
+// inherited this journal. It judges the named Nodes, or all if there are none, and writes nothing.
+func Preview(ctx context.Context, config Config, inherited string, names []string) ([]Outcome, *listing.Listings) {
 	changes := map[string][]reason.Notice{}
 	config.DryRun = true
 	config.Parallel = 1
@@ -32,12 +34,16 @@ func Preview(ctx context.Context, config Config) ([]Outcome, *listing.Listings) 
 		}
 	}
 	p := New(config)
+	p.journal, _ = journal.Parse(inherited, p.Now()) // A leader, too, starts afresh from one that it cannot read.
 	p.observe(ctx)
+	isLeftOut := func(name string) bool { return len(names) > 0 && !slices.Contains(names, name) }
+	p.unreadLeases = slices.DeleteFunc(p.unreadLeases, isLeftOut)
 	for len(p.unreadLeases) > 0 && ctx.Err() == nil {
 		p.readSomeLeases(ctx)
 	}
 	nodes := p.Cluster.Nodes()
 	p.nodeCount = len(nodes)
+	nodes = slices.DeleteFunc(nodes, func(node *verdict.Node) bool { return isLeftOut(node.Name) })
 
 	outcomes := make([]Outcome, len(nodes))
 	for i, node := range nodes {
@@ -64,5 +70,6 @@ func (p *Pruner) previewOne(ctx context.Context, node *verdict.Node) verdict.Ver
 		}
 	}
 	p.fruitlessLookups = 0
-	return p.confirmAndApply(ctx, node.Name)
+	v := p.confirmAndApply(ctx, node.Name)
+	return p.evidence[node.UID].WithoutHistory(node, v, p.Now())
 }

@@ -5,26 +5,24 @@ import (
 	"errors"
 	"time"
 
+	"github.com/yc-node/yc-node/internal/central"
 	"github.com/yc-node/yc-node/internal/cli"
-	"github.com/yc-node/yc-node/internal/cloudconfig"
-	"github.com/yc-node/yc-node/internal/kube"
-	"github.com/yc-node/yc-node/internal/leader"
 	"github.com/yc-node/yc-node/pruner/internal/verdict"
 )
 
 // Settings are filled by the flags, and completed by Prepare.
 type Settings struct {
-	cli.Flags
-	Cluster  kube.Target
-	Cloud    cloudconfig.Config
-	Rules    verdict.Rules
-	Election leader.Election
+	central.Settings
+	Rules verdict.Rules
 }
 
 // Declare declares the flags.
 func (s *Settings) Declare(flags cli.FlagSet, program cli.Program) {
+	s.Settings.Declare(flags, program, s.declareRules)
+}
+
+func (s *Settings) declareRules(flags cli.FlagSet) {
 	rules := &s.Rules
-	s.Cloud.Declare(flags)
 	flags.DurationVar(&rules.Interval, "interval", 10*time.Second, "Time between listings.")
 	flags.DurationVar(&rules.GracePeriod, "grace-period", 30*time.Second, "How long a VM must be missing, and its kubelet silent, before its Node is deleted.")
 	flags.DurationVar(&rules.MinNodeAge, "min-node-age", 2*time.Minute, "A younger Node is never deleted.")
@@ -36,17 +34,13 @@ func (s *Settings) Declare(flags cli.FlagSet, program cli.Program) {
 	flags.DurationVar(&rules.UninitializedWarningAfter, "uninitialized-warning-after", 5*time.Minute, "Warn of a Node that stays uninitialized this long.")
 	flags.DurationVar(&rules.PruneUninitializedAfter, "prune-uninitialized-after", 0,
 		"Delete a Node with no providerID that has been uninitialized and silent this long, if no VM fits its name or address. Default: off.")
-	s.Election.Declare(flags, program)
-	s.Flags.Declare(flags, program)
 }
 
 // Prepare completes the settings, and returns every fault in them.
-func (s *Settings) Prepare(program cli.Program) error {
-	s.Cluster = s.Flags.Cluster(program)
-	vm, metadataErr := s.Metadata()
+func (s *Settings) Prepare() error {
 	rules := s.Rules
 	return errors.Join(
-		s.Check(), metadataErr, s.Cloud.Prepare(vm), s.Election.Prepare(),
+		s.Settings.Prepare(),
 		cli.Require(rules.Interval > 0, "--interval", "a positive duration, such as 10s"),
 		cli.Require(rules.GracePeriod > 0, "--grace-period", "a positive duration, such as 30s"),
 		cli.Require(rules.MinNodeAge >= 0, "--min-node-age", "0s or more"),

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/yc-node/yc-node/internal/listing"
+	"github.com/yc-node/yc-node/internal/noderole"
 	"github.com/yc-node/yc-node/internal/reason"
 	"github.com/yc-node/yc-node/pkg/inventory"
 	"github.com/yc-node/yc-node/pkg/keys"
@@ -177,4 +178,18 @@ func (e Evidence) AssumeLongObserved(now time.Time) Evidence {
 		e.kubelet.silentSince = lease.At
 	}
 	return e
+}
+
+// WithoutHistory rewords a verdict that waits for the kubelet of a VM that is gone.
+// One reading of the Lease cannot tell whether that kubelet has just died or lives on.
+func (e Evidence) WithoutHistory(node *Node, v Verdict, now time.Time) Verdict {
+	isGone := e.State == Missing && node.NamesVM() && !e.confirmedAt.IsZero()
+	if !isGone || v.Rule != RuleKubeletSilent || v.Warning != "" || v.Until.IsZero() {
+		return v
+	}
+	v.Until = time.Time{}
+	v.Message = fmt.Sprintf("The VM is gone, but the kubelet renewed its Lease %s ago. If it has stopped, the Node will be deleted. "+
+		"If it goes on, a new VM has probably reused the name: %s.",
+		now.Sub(e.kubelet.silentSince).Truncate(time.Second), noderole.HowToReplace(node.Name, node.ControlPlane))
+	return v
 }

@@ -25,16 +25,16 @@ const (
 	RuleLastChecks
 )
 
-// Name is the rule's name in the manual and in `plan`.
+// Name is the rule's name in the manual and in `plan`. It is empty for a rule of a later release.
 func (r Rule) Name() string {
-	return [...]string{
-		RuleOurNode:        "Node must be ours",
-		RuleUnprotected:    "Node must be unprotected",
-		RuleTrustedListing: "listing must be trusted",
-		RuleVMMissing:      "VM must be missing",
-		RuleKubeletSilent:  "kubelet must be silent",
-		RuleLookup:         "lookup must agree",
-		RuleLastChecks:     "last checks must pass",
+	return map[Rule]string{
+		RuleOurNode:        "Node must name a VM in our folders",
+		RuleUnprotected:    "Node must be unprotected and not new",
+		RuleTrustedListing: "list of VMs must be trusted",
+		RuleVMMissing:      "VM must stay missing",
+		RuleKubeletSilent:  "kubelet must stay silent",
+		RuleLookup:         "direct lookup must confirm",
+		RuleLastChecks:     "pause and budget must allow it",
 	}[r]
 }
 
@@ -121,7 +121,10 @@ func (c *Case) vmMissing() *Verdict {
 		return waitUntil(time.Time{}, RuleVMMissing, "The Node is newer than the last listing.")
 	}
 	if due := e.Since.Add(c.stateMustLast()); c.Now.Before(due) {
-		return waitUntil(due, RuleVMMissing, "The VM has not been missing or stopped for long enough.")
+		if e.State == Stopped {
+			return waitUntil(due, RuleVMMissing, "The VM has been stopped for less than --out-of-service-after.")
+		}
+		return waitUntil(due, RuleVMMissing, "The VM has been missing for less than --grace-period.")
 	}
 	// What a lookup found stands until it is time for the next, whatever the kubelet does.
 	if c.Now.Before(e.retry.verdict.Until) {
@@ -159,8 +162,7 @@ func (c *Case) kubeletSilent() *Verdict {
 
 	outlivedItsVM := e.State == Missing && c.Node.NamesVM() && !kubelet.heardAt.Before(e.Since.Add(c.stateMustLast()))
 	if !outlivedItsVM {
-		return waitUntil(due, RuleKubeletSilent, fmt.Sprintf("The kubelet has been silent for only %s of %s. A live kubelet keeps its Node.",
-			c.Now.Sub(kubelet.silentSince).Truncate(time.Second), c.silenceMustLast()))
+		return waitUntil(due, RuleKubeletSilent, fmt.Sprintf("The kubelet has been silent for less than %s. A live kubelet keeps its Node.", c.silenceMustLast()))
 	}
 	if e.confirmedAt.IsZero() {
 		// The VM may only have moved, and a Warning must not say that it is gone.
@@ -205,6 +207,9 @@ func (c *Case) pausedOrOverBudget() *Verdict {
 	case c.Pause.On:
 		return &Verdict{Action: Wait, Rule: RuleLastChecks, Warning: reason.PruningPaused,
 			Message: "The Node is due, but pruning is paused. To resume, run `kubectl annotate namespace kube-system " + keys.AnnotationPause + "-`."}
+	case c.Rules.PerMinute(1) == 0:
+		return &Verdict{Action: Wait, Rule: RuleLastChecks, Warning: reason.BudgetExhausted,
+			Message: "The Node is due, but --max-deletions is 0, which allows no deletion and no out-of-service taint. Raise it to go on."}
 	case c.Now.Before(c.BudgetRoomAt):
 		return &Verdict{Action: Wait, Rule: RuleLastChecks, Warning: reason.BudgetExhausted, Until: c.BudgetRoomAt,
 			Message: "The Node is due, and waits its turn: this minute's budget is spent. If so many VMs are meant to go, raise --max-deletions."}

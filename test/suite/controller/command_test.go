@@ -28,6 +28,23 @@ var _ = Describe("The command line", func() {
 		Expect(suite.Cloud.Calls()).To(BeZero())
 	})
 
+	It("has a plan and a doctor that take the leader's settings, and tell its Warnings", func() {
+		suite.Cloud.GrantRoles(fakecloud.DefaultAccount, fakecloud.DefaultFolder, fakecloud.Operator)
+		suite.Cloud.SetCapacity(0)
+		suite.AddMachine(fakecloud.Spec{Name: "witness"})
+		vm, _ := suite.AddMachine(fakecloud.Spec{Name: "spot", Preemptible: true})
+		vm.Preempt()
+		launch("preempted", "")
+		bare := func(command string, args ...string) *harness.Program {
+			return Finished(suite.LaunchController(harness.Launch{Command: command, Args: args}))
+		}
+
+		Eventually(func() string { return bare("doctor").Stdout() }).Should(MatchRegexp(`FAILED +warnings +the leader reports NoCapacity .*node/spot`))
+		Expect(bare("plan", "spot")).To(And(HaveField("ExitCode()", 1), HaveField("Stdout()", ContainSubstring("The leader reports NoCapacity"))))
+		Expect(bare("plan", "witness")).To(And(HaveField("ExitCode()", 0), HaveField("Stdout()", Not(ContainSubstring("spot")))))
+		Expect(bare("plan", "nobody").Logs()).To(ContainSubstring("there is no Node"))
+	})
+
 	It("has a doctor that finds missing rights, Nodes that are not tied, and other machines in the folder", func() {
 		suite.AddMachine(fakecloud.Spec{Name: "worker"})
 		for _, controller := range []string{"kubelet-certificates", "preempted", "reboots"} {

@@ -2,6 +2,8 @@ package deploy_test
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -66,6 +68,9 @@ var _ = Describe("The chart", func() {
   affinity: null
   tolerations: [{key: ours, operator: Exists}]
   podAnnotations: {a: b}
+  podLabels: {team: ours, app.kubernetes.io/name: other}
+  dryRun: true
+  logLevel: warn
   extraArgs: ["--log-level=debug: #"]
   extraEnv: [{name: A, value: b}]
   extraVolumes: [{name: ours, emptyDir: {}}]
@@ -80,6 +85,8 @@ var _ = Describe("The chart", func() {
 			Expect(spec.Affinity).To(BeNil())
 			Expect(spec.Tolerations).To(ContainElement(HaveField("Key", "ours")))
 			Expect(template.Annotations).To(HaveKeyWithValue("a", "b"))
+			Expect(template.Labels).To(And(HaveKeyWithValue("team", "ours"), HaveKeyWithValue("app.kubernetes.io/name", "yc-node")))
+			Expect(container.Env).To(ContainElements(corev1.EnvVar{Name: "YC_NODE_DRY_RUN", Value: "true"}, corev1.EnvVar{Name: "YC_NODE_LOG_LEVEL", Value: "warn"}))
 			Expect(container.Args).To(ContainElement("--log-level=debug: #"))
 			Expect(container.Env).To(ContainElement(corev1.EnvVar{Name: "A", Value: "b"}))
 			Expect(spec.Volumes).To(ContainElement(HaveField("Name", "ours")))
@@ -88,6 +95,47 @@ var _ = Describe("The chart", func() {
 		Entry("the agent", "agent", manifest.agentPod),
 		Entry("the pruner", "pruner", manifest.prunerPod),
 	)
+
+	It("puts commonLabels on every object and pod, and in no selector", func() {
+		objects := render(allMonitoring + "\ncommonLabels: {team: ours}")
+		Expect(objects).To(HaveEach(HaveField("Labels", HaveKeyWithValue("team", "ours"))))
+		Expect(objects.agentPod().Labels).To(HaveKey("team"))
+		Expect(objects.prunerPod().Labels).To(HaveKey("team"))
+		// A selector cannot be changed, so one that differed would fail every upgrade.
+		Expect(find[appsv1.DaemonSet](objects, "DaemonSet", harness.AgentName).Spec.Selector.MatchLabels).To(Equal(render("").agentPod().Labels))
+		Expect(find[appsv1.Deployment](objects, "Deployment", harness.PrunerName).Spec.Selector.MatchLabels).To(Equal(render("").prunerPod().Labels))
+	})
+
+	DescribeTable("names an image", func(values, image string) {
+		Expect(render(values).prunerPod().Spec.Containers[0].Image).To(Equal(image))
+	},
+		Entry("in the global registry", `global: {imageRegistry: example.com/team/}`, "example.com/team/yc-node-pruner:dev"),
+		Entry("in its own registry", `{global: {imageRegistry: example.com}, pruner: {image: {repository: "mirror:5000/p"}}}`, "mirror:5000/p:dev"),
+		Entry("by its digest", `pruner: {image: {tag: v1, digest: "sha256:`+strings.Repeat("a", 64)+`"}}`, "yc-node-pruner:v1@sha256:"+strings.Repeat("a", 64)),
+	)
+
+	It("takes an update strategy for a Deployment", func() {
+		strategy := func(values string) appsv1.DeploymentStrategy {
+			return find[appsv1.Deployment](render(values), "Deployment", harness.PrunerName).Spec.Strategy
+		}
+		Expect(strategy(`pruner: {updateStrategy: {type: Recreate}}`)).To(Equal(appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType}))
+		Expect(strategy(`pruner: {updateStrategy: {rollingUpdate: {maxUnavailable: 1}}}`).RollingUpdate.MaxUnavailable.IntValue()).To(Equal(1))
+		Expect(strategy(`pruner: {updateStrategy: null}`)).To(Equal(strategy("")))
+	})
+
+	It("gives each setting to the variable of a flag that exists", func() {
+		objects := render(`
+agent: {internalSubnets: [a, b], externalSubnets: [c], noExternalIPs: true, vmLabels: [d]}
+pruner: {outOfServiceAfter: 1m, pruneUninitializedAfter: 2m, uninitializedWarningAfter: 3m, interval: 4m, gracePeriod: 5m, minNodeAge: 0s, maxDeletions: 0, trustEmptyFolder: true}`)
+		var settings []string
+		for _, variable := range slices.Concat(objects.agentPod().Spec.Containers[0].Env, objects.prunerPod().Spec.Containers[0].Env) {
+			Expect(readPage("flags.md")).To(ContainSubstring("$" + variable.Name))
+			settings = append(settings, strings.TrimPrefix(variable.Name, "YC_NODE_")+"="+variable.Value)
+		}
+		Expect(settings).To(ContainElements("INTERNAL_SUBNETS=a,b", "EXTERNAL_SUBNETS=c", "NO_EXTERNAL_IPS=true", "VM_LABELS=d",
+			"OUT_OF_SERVICE_AFTER=1m", "PRUNE_UNINITIALIZED_AFTER=2m", "UNINITIALIZED_WARNING_AFTER=3m", "INTERVAL=4m", "GRACE_PERIOD=5m",
+			"MIN_NODE_AGE=0s", "MAX_DELETIONS=0", "TRUST_EMPTY_FOLDER=true"))
+	})
 
 	It("leaves out all of the pruner when it is off", func() {
 		Expect(render(`pruner: {enabled: false}`)).To(HaveEach(HaveField("Name", HavePrefix(harness.AgentName))))
@@ -127,6 +175,9 @@ agent:
 		Entry("a mistyped key", `apiserver: a`, "apiserver"),
 		Entry("a mistyped key of a program", `pruner: {extraArg: []}`, "extraArg"),
 		Entry("a mistyped key of the agent's config", `agent: {config: {lables: {}}}`, "lables"),
+		Entry("a duration with no unit", `pruner: {outOfServiceAfter: "120"}`, "outOfServiceAfter"),
+		Entry("a digest with no algorithm", `agent: {image: {digest: abc}}`, "digest"),
+		Entry("the severity of an unknown alert", `monitoring: {rules: {enabled: true, severities: {YCNodeBlind: critical}}}`, "YCNodeBlind.*YCNodePrunerBlind"),
 		Entry("a tag that is a number", `agent: {image: {tag: 1.10}}`, "tag.*string"),
 		Entry("a taint with an unknown effect", `agent: {config: {taints: [{key: a, effect: Never}]}}`, "effect.*NoSchedule"),
 		Entry("a taint given twice", `agent: {config: {taints: [{key: a, effect: NoSchedule}], bootTaints: [{key: a, effect: NoSchedule}]}}`, "a:NoSchedule twice"),

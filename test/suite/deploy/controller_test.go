@@ -62,6 +62,6 @@ var _ = Describe("The controller in the chart", func() {
 		daemon.Host, doctor.Host = vm, vm
 		daemon.Args = []string{"--listen-address=127.0.0.1:" + freePort()}
 		Eventually(Metric(suite.LaunchController(daemon), "yc_node_controller_leader")).Should(Equal(1.0))
-		Expect(output(Finished(suite.LaunchController(doctor)).Process)).NotTo(MatchRegexp("WARNING|FAILED|SKIPPED"))
+		Expect(output(Finished(suite.LaunchController(doctor)).Process)).To(And(Not(MatchRegexp("WARNING|FAILED|SKIPPED")), ContainSubstring("the leader reports none")))
 	})
 })

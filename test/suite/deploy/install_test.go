@@ -53,7 +53,7 @@ var _ = Describe("An installed release", func() {
 
 		agentDoctor, prunerDoctor := agentPod.launch("doctor"), prunerPod.launch("doctor")
 		prunerDoctor.Host = vm
-		output(Finished(suite.LaunchAgent(vm, agentDoctor)).Process)
+		Expect(output(Finished(suite.LaunchAgent(vm, agentDoctor)).Process)).To(ContainSubstring("the running agent reports none"))
 		output(Finished(suite.LaunchPruner(prunerDoctor)).Process)
 		expectProbesToPass(agentPod, agent)
 		expectProbesToPass(prunerPod, pruner)

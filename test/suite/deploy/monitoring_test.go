@@ -25,6 +25,7 @@ type rule struct {
 	Alert       string            `json:"alert,omitempty"`
 	Record      string            `json:"record,omitempty"`
 	Expr        string            `json:"expr"`
+	Labels      map[string]string `json:"labels,omitempty"`
 	Annotations map[string]string `json:"annotations,omitempty"`
 }
 
@@ -109,6 +110,26 @@ var _ = Describe("Monitoring", func() {
 			Expect(readPage("troubleshooting.md")).To(MatchRegexp("(?m)^#+ `?%s`?$", alert.Alert))
 			Expect(readPage("monitoring.md")).To(ContainSubstring("[" + alert.Alert + "]"))
 		}
+	})
+
+	It("has no link unless it is absolute", func() {
+		for _, link := range []string{"", "docs/troubleshooting.md"} {
+			Expect(alertsOf(render(allMonitoring, "--set=monitoring.rules.runbookURL="+link))).To(HaveEach(HaveField("Annotations", Not(HaveKey("runbook_url")))))
+		}
+	})
+
+	It("takes an alert's severity, and relabelings", func() {
+		objects := render(allMonitoring, "--set=monitoring.rules.severities.YCNodePrunerBlind=critical",
+			"--set=monitoring.podMonitors.relabelings[0].targetLabel=cluster", "--set=monitoring.podMonitors.metricRelabelings[0].action=drop")
+		var critical []string
+		for _, alert := range alertsOf(objects) {
+			if alert.Labels["severity"] != "warning" {
+				critical = append(critical, alert.Alert+" "+alert.Labels["severity"])
+			}
+		}
+		Expect(critical).To(ConsistOf("YCNodePrunerBlind critical"))
+		Expect(string(find[json.RawMessage](objects, "PodMonitor", harness.AgentName))).To(And(
+			MatchRegexp(`"targetLabel":"instance".*"targetLabel":"cluster"`), ContainSubstring(`"metricRelabelings":[{"action":"drop"}]`)))
 	})
 
 	It("does not alert on a pruner that is not meant to run", func() {

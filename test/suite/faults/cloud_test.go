@@ -55,7 +55,7 @@ var _ = Describe("A cloud at fault", func() {
 		Eventually(s.Cloud.Calls).Should(BeNumerically(">", calls+1), "one call has timed out, and another hangs")
 		gone.Delete()
 
-		s.ExpectTold("unwell", "ListingFailed", "DeadlineExceeded")
+		s.ExpectTold("unwell", "ListingFailed", "DeadlineExceeded: no reply in time")
 		Expect(pruner.Healthy()).To(Succeed())
 		Expect(pruner.nodeWrites()).To(BeEmpty())
 

@@ -19,7 +19,7 @@ type doctorResult struct {
 }
 
 var _ = Describe("yc-node-agent doctor", func() {
-	checks := []string{"metadata", "config", "certificate", "api-server", "rights", "node", "cloud-provider", "provider-id", "node-ip", "declarations", "gates"}
+	checks := []string{"metadata", "config", "certificate", "api-server", "rights", "node", "cloud-provider", "provider-id", "node-ip", "declarations", "gates", "warnings"}
 	finding := func(name, result string) OmegaMatcher {
 		return And(HaveField("Name", name), HaveField("Result", result))
 	}
@@ -37,7 +37,7 @@ var _ = Describe("yc-node-agent doctor", func() {
 		bus.start()
 		bus.set("containerd.service", "active")
 		launch := harness.Launch{Args: inBoot("first", newConfig(unitGate)), Env: bus.env()}
-		Expect(suite.JoinAgent(vm, launch).Stop()).To(Succeed())
+		launch.Args = append(launch.Args, "--listen-address="+suite.JoinAgent(vm, launch).Address)
 
 		doctor := explain("doctor", launch)
 		Expect(doctor.ExitCode()).To(BeZero())

@@ -57,11 +57,11 @@ var _ = Describe("yc-node-agent plan", func() {
 			Expect(plan.ExitCode()).To(Equal(2))
 			Expect(plan.Logs()).To(BeEmpty())
 			Expect(plan.Stdout()).To(And(
-				MatchRegexp(`^ACTION +FIELD +KEY +VALUE +SOURCE\nset +addresses +- +InternalIP=\S+ Hostname=worker-1 +metadata\n`),
-				MatchRegexp(`set +providerID +- +%s +metadata\n`, vm.ProviderID()),
-				MatchRegexp(`set +label +team +search +\S+config.yaml line 2\n`),
-				MatchRegexp(`set +label +vm.yandex.cloud/rack +r1 +VM label rack\n`),
-				MatchRegexp(`set +taint +dedicated:NoSchedule +gpu +metadata key k8s-node-taints\n`),
+				MatchRegexp(`^ACTION +FIELD +KEY +OLD +NEW +SOURCE\nset +addresses +- +- +InternalIP=\S+ Hostname=worker-1 +metadata\n`),
+				MatchRegexp(`set +providerID +- +- +%s +metadata\n`, vm.ProviderID()),
+				MatchRegexp(`set +label +team +- +search +\S+config.yaml line 2\n`),
+				MatchRegexp(`set +label +vm.yandex.cloud/rack +- +r1 +VM label rack\n`),
+				MatchRegexp(`set +taint +dedicated:NoSchedule +- +gpu +metadata key k8s-node-taints\n`),
 				MatchRegexp(`remove +taint +%s:NoSchedule .*\n$`, harness.UninitializedTaint),
 			))
 		})
@@ -94,6 +94,16 @@ var _ = Describe("yc-node-agent plan", func() {
 			plan = explain("plan", harness.Launch{Args: launch.Args, Env: []string{"YC_NODE_OUTPUT=json"}})
 			Expect(plan.ExitCode()).To(BeZero())
 			Expect(plan.Stdout()).To(MatchJSON(`{"node": "worker-1", "changes": [], "warnings": []}`))
+		})
+
+		It("shows the value that a change would replace", func() {
+			save(config, "labels:\n  team: ads\n")
+			Expect(explain("plan", launch).Stdout()).To(MatchRegexp(`set +label +team +search +ads `))
+		})
+
+		It("takes its own Node's name, and no other", func() {
+			Expect(explain("plan", harness.Launch{Args: []string{"node/" + worker}}).ExitCode()).To(Equal(2))
+			Expect(explain("plan", harness.Launch{Args: []string{"worker-2"}}).Logs()).To(ContainSubstring("run plan on that Node's machine"))
 		})
 
 		It("previews an edit of the config, with what it would remove and skip", func() {

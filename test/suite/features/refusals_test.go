@@ -2,6 +2,7 @@ package features_test
 
 import (
 	"context"
+	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -53,6 +54,23 @@ var _ = Describe("Under an admission policy", func() {
 			_, err := suite.Cluster.Client.CoreV1().Nodes().Create(ctx, probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 			return err
 		}).Should(MatchError(ContainSubstring("that label is banned")))
+	})
+
+	It("plan and doctor tell of a refusal, which only the running agent can know", func() {
+		vm.SetAttribute(labelsKey, "banned-1=x")
+		start()
+		Eventually(suite.AgentWarnings(agent, "DeclarationSkipped")).Should(Equal(1.0))
+		_, port, _ := strings.Cut(agent.Address, ":")
+
+		for _, address := range []string{agent.Address, ":" + port} {
+			beside := harness.Launch{Args: []string{"--listen-address=" + address}}
+			doctor, plan := explain("doctor", beside), explain("plan", beside)
+			Expect([]int{doctor.ExitCode(), plan.ExitCode()}).To(HaveEach(1))
+			Expect(doctor.Stdout()).To(MatchRegexp(`FAILED +warnings +the running agent reports DeclarationSkipped`))
+			Expect(plan.Stdout()).To(ContainSubstring("Warning DeclarationSkipped"))
+		}
+		Expect(agent.Stop()).To(Succeed())
+		Expect(explain("doctor", harness.Launch{Args: []string{"--listen-address=" + agent.Address}}).Stdout()).To(MatchRegexp(`SKIPPED +warnings .*no agent answers`))
 	})
 
 	It("refused labels are named and skipped, the rest go on, and they are not asked for at every turn", func() {

@@ -3,13 +3,10 @@ package prunercmd_test
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
-	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/yc-node/yc-node/test/fakecloud"
 	"github.com/yc-node/yc-node/test/harness"
@@ -34,19 +31,15 @@ var _ = Describe("doctor", func() {
 	BeforeEach(func() { s.AddNode("witness") })
 
 	It("passes a sound setup, and says who leads", func() {
-		s.Kubectl("create", "--filename", s.WriteFile("lease.yaml", fmt.Sprintf(`
-apiVersion: coordination.k8s.io/v1
-kind: Lease
-metadata: {name: yc-node-pruner, namespace: kube-system}
-spec: {holderIdentity: control-1, leaseDurationSeconds: 3600, renewTime: %q}`, time.Now().UTC().Format(metav1.RFC3339Micro))))
+		awaitStatus(s.Run(), "details")
 
-		checks, exitCode := examine(harness.Launch{})
+		checks, exitCode := besideLeader[struct{ Checks []check }]("doctor")
 
 		Expect(exitCode).To(BeZero())
-		Expect(checks).To(And(
+		Expect(checks.Checks).To(And(
 			HaveEach(HaveField("Result", "ok")),
 			haveCheck("credentials", "ok", "VM's service account"), haveCheck("folder", "ok", fakecloud.DefaultFolder),
-			haveCheck("role", "ok"), haveCheck("rights", "ok"), haveCheck("leader", "ok", "control-1"),
+			haveCheck("role", "ok"), haveCheck("rights", "ok"), haveCheck("leader", "ok", "holds the Lease"), haveCheck("warnings", "ok"),
 		))
 	})
 

@@ -14,10 +14,22 @@ import (
 
 var _ = Describe("The command line", func() {
 	It("prints the version", func() {
-		pruner := Finished(s.Run("--version").Program)
+		for _, way := range []string{"--version", "version"} {
+			pruner := Finished(s.Run(way).Program)
 
-		Expect(pruner.ExitCode()).To(BeZero())
-		Expect(pruner.Stdout()).To(Equal("yc-node-pruner test\n"))
+			Expect(pruner.ExitCode()).To(BeZero())
+			Expect(pruner.Stdout()).To(Equal("yc-node-pruner test\n"))
+		}
+	})
+
+	It("completes commands, flags and choices, whatever the settings are", func() {
+		output := func(command string, args ...string) string {
+			return Finished(s.LaunchPruner(harness.Launch{Command: command, Args: args, Env: []string{"YC_NODE_INTERVAL=never"}})).Stdout()
+		}
+		Expect(output("completion", "bash")).To(ContainSubstring("complete -o default -F __start_yc-node-pruner"))
+		Expect(output("__complete", "d")).To(HavePrefix("doctor\t"))
+		Expect(output("__complete", "plan", "--cont")).To(HavePrefix("--context\t"))
+		Expect(output("__complete", "plan", "-o", "")).To(HavePrefix("text\njson\n"))
 	})
 
 	It("has help with the commands, the defaults, the credentials and each flag's variable", func() {

@@ -3,15 +3,18 @@ package prunercmd_test
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 	"strings"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/yc-node/yc-node/test/fakecloud"
 	"github.com/yc-node/yc-node/test/harness"
+	"github.com/yc-node/yc-node/test/suite/support"
 	"github.com/yc-node/yc-node/test/suite/support/fleet"
 )
 
@@ -21,9 +24,21 @@ type plan struct {
 		Believable           bool
 	}
 	Nodes []struct {
-		Node, VM, VMStatus, Verdict, Warning, Message string
-		Rule                                          int
-		Changes                                       []string
+		Node, VM, VMStatus, Verdict, RuleName, Warning, Message string
+		Until                                                   time.Time
+		FromLeader                                              bool
+		Rule                                                    int
+		Changes                                                 []string
+	}
+	Leader struct {
+		State, Detail string
+		Differences   []string
+		Warnings      []struct {
+			Reason   string
+			Count    int
+			Since    time.Time
+			Examples []struct{ Object, Message string }
+		}
 	}
 }
 
@@ -60,11 +75,12 @@ var _ = Describe("plan", func() {
 		text := explain("plan", laptop)
 		Expect(text.ExitCode()).To(Equal(2))
 		Expect(text.Stdout()).To(And(
-			MatchRegexp(`^NODE +VM +STATUS +VERDICT +RULE +WHY\n`),
-			MatchRegexp(`\ngone +%s +MISSING +delete +7: `, gone.ID()),
+			MatchRegexp(`^NODE +VM +STATUS +VERDICT +RULE FOR DELETION +WHY\n`),
+			MatchRegexp(`\ngone +%s +MISSING +delete +all are met `, gone.ID()),
 			MatchRegexp(`\nstopped .* STOPPED +keep .* add the shutdown taint`),
 		))
-		Expect(strings.Count(text.Stdout(), "\n")).To(Equal(9))
+		Expect(strings.Count(text.Stdout(), "\n")).To(Equal(11))
+		Expect(text.Stdout()).To(fleet.Say("No yc-node-pruner leads", "a new VM has probably reused the name"))
 
 		laptop.Args = append(laptop.Args, "-o", "json")
 		asJSON := explain("plan", laptop)
@@ -86,6 +102,36 @@ var _ = Describe("plan", func() {
 		s.ExpectGone("gone")
 		pruner.Outlast()
 		Eventually(s.NodeWrites).Should(ConsistOf("delete gone", "patch stopped", "patch new"))
+	})
+
+	It("takes the names of Nodes, and reads no other Node's Lease", func() {
+		s.AddOrphan("gone-1", longSilent)
+		s.AddOrphan("gone-2", longSilent)
+
+		named := explain("plan", withArgs("node/Gone-1", "witness", "--min-node-age=0s", "-o", "json"))
+		Expect(decode[plan](named).verdicts()).To(Equal(map[string]string{"gone-1": "MISSING delete 7 NodeDeleted", "witness": "RUNNING keep 4"}))
+		Expect(s.Requests(harness.RequestFilter{Name: "gone-2"})()).To(BeEmpty())
+
+		mistyped := explain("plan", withArgs("gone-3"))
+		Expect(mistyped.ExitCode()).To(Equal(1))
+		Expect(mistyped.Logs()).To(ContainSubstring(`there is no Node "gone-3"`))
+	})
+
+	It("takes a context, from the kubeconfig that kubectl would read", func() {
+		home := support.Must(s.Cluster.TempDir())
+		config := support.Must(clientcmd.LoadFromFile(s.Cluster.AdminKubeconfig))
+		config.Contexts["production"] = config.Contexts[config.CurrentContext]
+		config.CurrentContext = ""
+		Expect(clientcmd.WriteToFile(*config, filepath.Join(home, ".kube/config"))).To(Succeed())
+		laptop := func(args ...string) harness.Launch {
+			return harness.Launch{Args: args, Env: []string{"HOME=" + home}, Unset: []string{"KUBECONFIG"}}
+		}
+
+		Expect(explain("plan", laptop("--context=production")).ExitCode()).To(BeZero())
+		Expect(explain("plan", laptop("--context=prod")).Logs()).To(fleet.Say(`no context "prod"`, "production"))
+		Expect(explain("plan", laptop()).Logs()).To(ContainSubstring("pass --context"))
+		daemon := support.Finished(s.LaunchPruner(laptop("--context=production")))
+		Expect(daemon.Logs()).To(ContainSubstring("--kubeconfig: not given"))
 	})
 
 	It("exits 0 when nothing would change", func() {

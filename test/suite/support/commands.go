@@ -38,3 +38,8 @@ func (s *Suite) KubeconfigWithoutRights() string {
 	GinkgoHelper()
 	return Must(s.Cluster.Kubeconfig(Must(s.Cluster.User("nobody"))))
 }
+
+// ShowGoInternals matches a text with a name or a wording from Go's own libraries.
+func ShowGoInternals() OmegaMatcher {
+	return MatchRegexp(`strconv|netip|slog:|time: |\*?v1\.[A-Z]|Go (struct|value)|rpc error|desc = |context (deadline|canceled)|%!`)
+}

@@ -8,7 +8,6 @@ groups:
           severity: warning
         annotations:
           summary: The agent on {{ $labels.instance }} cannot read its VM's metadata, so its Node is not kept current.
-          runbook_url: docs/troubleshooting.md#ycnodemetadatafailing
 
       # Metadata and certificates have alerts of their own, and maintenance can be announced a day ahead.
       - alert: YCNodeAgentWarning
@@ -18,7 +17,6 @@ groups:
           severity: warning
         annotations:
           summary: The agent on {{ $labels.instance }} keeps reporting {{ $labels.reason }}. The Node's events give the fix.
-          runbook_url: docs/troubleshooting.md#ycnodeagentwarning
 
       - alert: YCNodeAgentCertificateExpiring
         expr: yc_node_agent_client_certificate_expiry_timestamp_seconds - time() < 30 * 86400
@@ -26,4 +24,3 @@ groups:
           severity: warning
         annotations:
           summary: The client certificate of the agent on {{ $labels.instance }} ends within 30 days.
-          runbook_url: docs/troubleshooting.md#ycnodeagentcertificateexpiring

@@ -8,7 +8,6 @@ groups:
           severity: warning
         annotations:
           summary: No controller leads, or only one in a dry run.
-          runbook_url: docs/troubleshooting.md#ycnodecontrollerleaderless
 
       - alert: YCNodeControllerBlind
         expr: max by (folder) (yc_node_controller_listing_trusted) == 0
@@ -17,7 +16,6 @@ groups:
           severity: warning
         annotations:
           summary: The controller has no trusted listing of the folder {{ $labels.folder }}, and acts on none of its VMs.
-          runbook_url: docs/troubleshooting.md#ycnodecontrollerblind
 
       - alert: YCNodeRebootHalted
         expr: max(yc_node_controller_warnings{reason="BootTimedOut"}) > 0
@@ -26,7 +24,6 @@ groups:
           severity: warning
         annotations:
           summary: A Node has not come back from its reboot, and the queue waits for it.
-          runbook_url: docs/troubleshooting.md#ycnodereboothalted
 
       - alert: YCNodeAddressChanged
         expr: max(yc_node_controller_warnings{reason="AddressChanged"}) > 0
@@ -34,7 +31,6 @@ groups:
           severity: warning
         annotations:
           summary: A Service's load balancer has a new address. Its Events give both.
-          runbook_url: docs/troubleshooting.md#ycnodeaddresschanged
 
       - alert: YCNodeNetworkFailing
         expr: max by (reason) (yc_node_controller_warnings{reason=~"RouteFailed|RouteLost|BalancerFailed"}) > 0
@@ -43,7 +39,6 @@ groups:
           severity: warning
         annotations:
           summary: A route or a load balancer is not as it should be ({{ $labels.reason }}).
-          runbook_url: docs/troubleshooting.md#ycnodenetworkfailing
 
       - alert: YCNodeControllerWarning
         expr: max by (reason) (yc_node_controller_warnings{reason!~"AddressChanged|RouteFailed|RouteLost|BalancerFailed|BootTimedOut|CertificateExpiring|ListingFailed|ListingEmpty|ListingUnbelievable"}) > 0
@@ -52,7 +47,6 @@ groups:
           severity: warning
         annotations:
           summary: The controller keeps reporting {{ $labels.reason }}. Its Events give the fix.
-          runbook_url: docs/troubleshooting.md#ycnodecontrollerwarning
 
       - alert: YCNodeControllerCertificateExpiring
         expr: yc_node_controller_client_certificate_expiry_timestamp_seconds - time() < 30 * 86400
@@ -60,4 +54,3 @@ groups:
           severity: warning
         annotations:
           summary: The client certificate of the controller on {{ $labels.instance }} ends within 30 days.
-          runbook_url: docs/troubleshooting.md#ycnodecontrollercertificateexpiring

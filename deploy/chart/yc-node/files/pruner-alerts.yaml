@@ -10,7 +10,6 @@ groups:
           severity: warning
         annotations:
           summary: "Nodes that are stuck uninitialized, and take no pods: {{ $value }}."
-          runbook_url: docs/troubleshooting.md#ycnodeuninitialized
 
       - alert: YCNodeKubeletAliveWithoutVM
         expr: max(yc_node_pruner_warnings{reason="KubeletAliveWithoutVM"}) > 0
@@ -19,7 +18,6 @@ groups:
           severity: warning
         annotations:
           summary: "Nodes with a live kubelet whose VM is gone: {{ $value }}. A new VM has probably reused the name."
-          runbook_url: docs/troubleshooting.md#ycnodekubeletalivewithoutvm
 
       - alert: YCNodePrunerBlind
         expr: max by (folder) (yc_node_pruner_listing_believable) == 0
@@ -28,7 +26,6 @@ groups:
           severity: warning
         annotations:
           summary: The pruner has no trusted listing of the folder {{ $labels.folder }}, and deletes none of its Nodes.
-          runbook_url: docs/troubleshooting.md#ycnodeprunerblind
 
       - alert: YCNodePrunerLeaderless
         expr: absent(yc_node_pruner_leader == 1)
@@ -37,7 +34,6 @@ groups:
           severity: warning
         annotations:
           summary: No pruner leads, or only one in a dry run, so the Nodes of deleted VMs stay.
-          runbook_url: docs/troubleshooting.md#ycnodeprunerleaderless
 
       # The budget refills every minute, so the gauge can dip while Nodes still wait.
       - alert: YCNodePrunerOutOfBudget
@@ -47,7 +43,6 @@ groups:
           severity: warning
         annotations:
           summary: Nodes keep coming due faster than --max-deletions allows. Check that so many VMs were meant to go.
-          runbook_url: docs/troubleshooting.md#ycnodepruneroutofbudget
 
       - alert: YCNodePrunerCertificateExpiring
         expr: yc_node_pruner_client_certificate_expiry_timestamp_seconds - time() < 30 * 86400
@@ -55,4 +50,3 @@ groups:
           severity: warning
         annotations:
           summary: The client certificate of the pruner on {{ $labels.instance }} ends within 30 days.
-          runbook_url: docs/troubleshooting.md#ycnodeprunercertificateexpiring

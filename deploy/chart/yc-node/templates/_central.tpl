@@ -1,7 +1,6 @@
 {{/*
 The account, disruption budget and Deployment of the pruner or the controller. Takes
-root, name, program (its values), flags (settings by flag, of which empty ones are
-left out) and moreTolerations.
+root, name, program (its values), flags and moreTolerations.
 */}}
 {{- define "yc-node.central" -}}
 {{- $program := .program -}}
@@ -11,7 +10,7 @@ metadata:
   name: yc-node-{{ .name }}
   namespace: {{ .root.Release.Namespace }}
   labels:
-    {{- include "yc-node.labels" $.name | nindent 4 }}
+    {{- include "yc-node.labels" (list $.root $.name) | nindent 4 }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -19,12 +18,12 @@ metadata:
   name: yc-node-{{ .name }}
   namespace: {{ .root.Release.Namespace }}
   labels:
-    {{- include "yc-node.labels" $.name | nindent 4 }}
+    {{- include "yc-node.labels" (list $.root $.name) | nindent 4 }}
 spec:
   maxUnavailable: 1
   selector:
     matchLabels:
-      {{- include "yc-node.labels" $.name | nindent 6 }}
+      {{- include "yc-node.selector" $.name | nindent 6 }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -32,23 +31,18 @@ metadata:
   name: yc-node-{{ .name }}
   namespace: {{ .root.Release.Namespace }}
   labels:
-    {{- include "yc-node.labels" $.name | nindent 4 }}
+    {{- include "yc-node.labels" (list $.root $.name) | nindent 4 }}
 spec:
   replicas: {{ $program.replicas }}
   selector:
     matchLabels:
-      {{- include "yc-node.labels" $.name | nindent 6 }}
-  # A new pod may need an old one's host port. All old pods go at once, since a replica
-  # that is Pending, or on a dead node, would otherwise keep the last of them running.
+      {{- include "yc-node.selector" $.name | nindent 6 }}
   strategy:
-    type: RollingUpdate
-    rollingUpdate:
-      maxSurge: 0
-      maxUnavailable: 100%
+    {{- include "yc-node.strategy" (list $program.updateStrategy (dict "maxSurge" 0 "maxUnavailable" "100%")) | nindent 4 }}
   template:
     metadata:
       labels:
-        {{- include "yc-node.labels" $.name | nindent 8 }}
+        {{- include "yc-node.labels" (list $.root $.name $program.podLabels) | nindent 8 }}
       {{- with $program.podAnnotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
@@ -68,7 +62,7 @@ spec:
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
             matchLabels:
-              {{- include "yc-node.labels" $.name | nindent 14 }}
+              {{- include "yc-node.selector" $.name | nindent 14 }}
         {{- end }}
       containers:
         - name: {{ .name }}
@@ -91,12 +85,6 @@ spec:
                   name: {{ quote . }}
                   key: folder-id
                   optional: true
-            {{- end }}
-            {{- range $flag, $value := .flags }}
-            {{- if or $value (kindIs "float64" $value) (kindIs "int64" $value) }}
-            - name: YC_NODE_{{ $flag | upper | replace "-" "_" }}
-              value: {{ (kindIs "slice" $value) | ternary (join "," $value) $value | quote }}
-            {{- end }}
             {{- end }}
             {{- with $program.extraEnv }}
             {{- toYaml . | nindent 12 }}

@@ -1,4 +1,4 @@
-{{/* What the agent's and the pruner's pods share. Takes that program's values. */}}
+{{/* What every program's pods share. Takes that program's values. */}}
 {{- define "yc-node.pod" -}}
 # A new node has no CNI and no cluster DNS.
 hostNetwork: true
@@ -23,9 +23,27 @@ securityContext:
 {{- end }}
 {{- end }}
 
+{{/*
+An update strategy. Takes a list: the value, and the default rollingUpdate, which is
+repeated for --reuse-values, since that brings an older chart's values.
+*/}}
+{{- define "yc-node.strategy" -}}
+{{- $strategy := first . | default (dict "type" "RollingUpdate" "rollingUpdate" (last .)) }}
+{{- has $strategy.type (list "OnDelete" "Recreate") | ternary (pick $strategy "type") $strategy | toYaml }}
+{{- end }}
+
+{{/* An image's full name. A repository that names its own registry keeps it. */}}
+{{- define "yc-node.image" -}}
+{{- $image := .program.image }}
+{{- $registry := (.root.Values.global | default dict).imageRegistry | default "" | trim | trimSuffix "/" }}
+{{- if and $registry (not (regexMatch "^(localhost|[^/]*[.:][^/]*)/" $image.repository)) }}{{ $registry }}/{{ end }}
+{{- $image.repository }}:{{ $image.tag | default .root.Chart.AppVersion }}
+{{- with $image.digest }}@{{ . }}{{ end }}
+{{- end }}
+
 {{/* What their containers share. Takes the root context and that program's values. */}}
 {{- define "yc-node.container" -}}
-image: {{ printf "%s:%s" .program.image.repository (.program.image.tag | default .root.Chart.AppVersion) | quote }}
+image: {{ include "yc-node.image" . | quote }}
 imagePullPolicy: {{ .program.image.pullPolicy }}
 ports:
   - name: metrics
@@ -56,7 +74,8 @@ securityContext:
 
 {{/*
 A container's arguments, and the start of its environment. Settings are variables,
-so that plan and doctor have them under kubectl exec. Takes what yc-node.container does.
+so that plan and doctor have them under kubectl exec. Takes what yc-node.container does,
+and flags: settings by flag, of which empty ones are left out.
 */}}
 {{- define "yc-node.settings" -}}
 args:
@@ -72,5 +91,11 @@ env:
   {{- with .root.Values.localAPIServer }}
   - name: YC_NODE_LOCAL_API_SERVER
     value: {{ trim . | quote }}
+  {{- end }}
+  {{- range $flag, $value := merge (dict "dry-run" .program.dryRun "log-level" .program.logLevel) .flags }}
+  {{- if or $value (kindIs "float64" $value) (kindIs "int64" $value) }}
+  - name: YC_NODE_{{ $flag | upper | replace "-" "_" }}
+    value: {{ (kindIs "slice" $value) | ternary (join "," $value) $value | quote }}
+  {{- end }}
   {{- end }}
 {{- end }}

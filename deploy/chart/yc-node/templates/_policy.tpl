@@ -27,16 +27,16 @@ variables:
     node, or a certificate for the user yc-node-agent:<node name>
 {{- end }}
 
-{{/* Puts the policy of the given name in force. */}}
+{{/* Puts the policy in force. Takes root and name. */}}
 {{- define "yc-node.policyBinding" -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
-  name: {{ . }}
+  name: {{ .name }}
   labels:
-    {{- include "yc-node.labels" "agent" | nindent 4 }}
+    {{- include "yc-node.labels" (list $.root "agent") | nindent 4 }}
 spec:
-  policyName: {{ . }}
+  policyName: {{ .name }}
   validationActions: [Deny]
 {{- end }}
 

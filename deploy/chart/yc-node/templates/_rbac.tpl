@@ -9,7 +9,7 @@ metadata:
   namespace: {{ . }}
   {{- end }}
   labels:
-    {{- include "yc-node.labels" .component | nindent 4 }}
+    {{- include "yc-node.labels" (list $.root .component) | nindent 4 }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: {{ $kind }}
@@ -30,6 +30,6 @@ metadata:
   namespace: {{ . }}
   {{- end }}
   labels:
-    {{- include "yc-node.labels" "controller" | nindent 4 }}
+    {{- include "yc-node.labels" (list $.root "controller") | nindent 4 }}
 rules:
 {{- end }}

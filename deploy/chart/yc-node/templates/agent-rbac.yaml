@@ -9,7 +9,7 @@ kind: ClusterRole
 metadata:
   name: yc-node-agent
   labels:
-    {{- include "yc-node.labels" "agent" | nindent 4 }}
+    {{- include "yc-node.labels" (list $ "agent") | nindent 4 }}
 rules:
   - apiGroups: [""]
     resources: [nodes]
@@ -18,7 +18,7 @@ rules:
     resources: [nodes/status]
     verbs: [patch]
 ---
-{{ include "yc-node.binding" (dict "name" "yc-node-agent" "component" "agent" "subjects" $subjects) }}
+{{ include "yc-node.binding" (dict "root" $ "name" "yc-node-agent" "component" "agent" "subjects" $subjects) }}
 ---
 # Events about Nodes live in the namespace default.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -27,11 +27,11 @@ metadata:
   name: yc-node-agent-events
   namespace: default
   labels:
-    {{- include "yc-node.labels" "agent" | nindent 4 }}
+    {{- include "yc-node.labels" (list $ "agent") | nindent 4 }}
 rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
 ---
-{{ include "yc-node.binding" (dict "name" "yc-node-agent-events" "namespace" "default" "component" "agent" "subjects" $subjects) }}
+{{ include "yc-node.binding" (dict "root" $ "name" "yc-node-agent-events" "namespace" "default" "component" "agent" "subjects" $subjects) }}
 {{- end }}

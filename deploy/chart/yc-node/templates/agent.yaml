@@ -6,14 +6,22 @@
 {{- if and $agent.rebootRequiredFile (has $rebootDirectory (list "." "/" "/run" "/var" "/var/run")) }}
   {{- fail "agent.rebootRequiredFile must be an absolute path in a directory of its own, such as /run/yc-node/reboot-required: all of /run would give the agent the container runtime's socket. See docs/reboots.md" }}
 {{- end }}
-{{- $shared := dict "root" . "program" $agent "needsDBus" (dig "gates" "units" list $config) -}}
+{{- /* plan and doctor ask the running agent at listen-address. */}}
+{{- $flags := dict
+  "listen-address" (printf "127.0.0.1:%d" (int $agent.port))
+  "internal-subnets" $agent.internalSubnets
+  "external-subnets" $agent.externalSubnets
+  "no-external-ips" $agent.noExternalIPs
+  "vm-labels" $agent.vmLabels
+}}
+{{- $shared := dict "root" . "program" $agent "flags" $flags "needsDBus" (dig "gates" "units" list $config) -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: yc-node-agent
   namespace: {{ .Release.Namespace }}
   labels:
-    {{- include "yc-node.labels" "agent" | nindent 4 }}
+    {{- include "yc-node.labels" (list $ "agent") | nindent 4 }}
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -21,7 +29,7 @@ metadata:
   name: yc-node-agent
   namespace: {{ .Release.Namespace }}
   labels:
-    {{- include "yc-node.labels" "agent" | nindent 4 }}
+    {{- include "yc-node.labels" (list $ "agent") | nindent 4 }}
 data:
   config.yaml: |
     {{- toYaml $config | nindent 4 }}
@@ -32,19 +40,17 @@ metadata:
   name: yc-node-agent
   namespace: {{ .Release.Namespace }}
   labels:
-    {{- include "yc-node.labels" "agent" | nindent 4 }}
+    {{- include "yc-node.labels" (list $ "agent") | nindent 4 }}
 spec:
   selector:
     matchLabels:
-      {{- include "yc-node.labels" "agent" | nindent 6 }}
-  {{- /* The default is repeated for --reuse-values, which brings an older chart's values. */}}
-  {{- $strategy := $agent.updateStrategy | default (dict "type" "RollingUpdate" "rollingUpdate" (dict "maxUnavailable" "100%")) }}
+      {{- include "yc-node.selector" "agent" | nindent 6 }}
   updateStrategy:
-    {{- eq $strategy.type "OnDelete" | ternary (pick $strategy "type") $strategy | toYaml | nindent 4 }}
+    {{- include "yc-node.strategy" (list $agent.updateStrategy (dict "maxUnavailable" "100%")) | nindent 4 }}
   template:
     metadata:
       labels:
-        {{- include "yc-node.labels" "agent" | nindent 8 }}
+        {{- include "yc-node.labels" (list $ "agent" $agent.podLabels) | nindent 8 }}
       {{- with $agent.podAnnotations }}
       annotations:
         {{- toYaml . | nindent 8 }}

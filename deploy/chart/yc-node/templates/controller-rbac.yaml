@@ -8,7 +8,7 @@
   {{- $subjects = append $subjects (dict "apiGroup" "rbac.authorization.k8s.io" "kind" "User" "name" "yc-node-controller") }}
 {{- end }}
 {{- if and .Values.rbac.create $subjects -}}
-{{ include "yc-node.controllerRole" (dict "name" "yc-node-controller" "subjects" $subjects) }}
+{{ include "yc-node.controllerRole" (dict "root" $ "name" "yc-node-controller" "subjects" $subjects) }}
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
   {{- if has "kubelet-certificates" $on }}
   - {apiGroups: [certificates.k8s.io], resources: [certificatesigningrequests], verbs: [list, watch]}
@@ -44,7 +44,7 @@
   {{- end }}
 {{- if or (has "routes" $on) (has "load-balancers" $on) }}
 ---
-{{ include "yc-node.controllerRole" (dict "name" "yc-node-controller-doctor" "namespace" "kube-system" "subjects" $subjects) }}
+{{ include "yc-node.controllerRole" (dict "root" $ "name" "yc-node-controller-doctor" "namespace" "kube-system" "subjects" $subjects) }}
   # For doctor, to see whether another CCM or k3s's ServiceLB is still serving.
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [cloud-controller-manager], verbs: [get]}
   {{- if has "load-balancers" $on }}
@@ -52,10 +52,10 @@
   {{- end }}
 {{- end }}
 ---
-{{ include "yc-node.controllerRole" (dict "name" "yc-node-controller-events" "namespace" "default" "subjects" $subjects) }}
+{{ include "yc-node.controllerRole" (dict "root" $ "name" "yc-node-controller-events" "namespace" "default" "subjects" $subjects) }}
   - {apiGroups: [""], resources: [events], verbs: [create]}
 ---
-{{ include "yc-node.controllerRole" (dict "name" "yc-node-controller" "namespace" .Release.Namespace "subjects" $subjects) }}
+{{ include "yc-node.controllerRole" (dict "root" $ "name" "yc-node-controller" "namespace" .Release.Namespace "subjects" $subjects) }}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [yc-node-controller], verbs: [get, update]}
   # RBAC cannot limit create to a name.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
@@ -63,7 +63,7 @@
   - {apiGroups: [""], resources: [configmaps], resourceNames: [yc-node-reboots], verbs: [get, update]}
   - {apiGroups: [""], resources: [configmaps], verbs: [create]}
 ---
-{{ include "yc-node.controllerRole" (dict "name" "yc-node-controller-heartbeats" "namespace" "kube-node-lease" "subjects" $subjects) }}
+{{ include "yc-node.controllerRole" (dict "root" $ "name" "yc-node-controller-heartbeats" "namespace" "kube-node-lease" "subjects" $subjects) }}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get]}
   {{- end }}
 {{- end }}

@@ -33,7 +33,6 @@
 {{- $reboots := $controller.reboots | default dict }}
 {{- $flags := dict
   "controllers" $controller.controllers
-  "dry-run" $controller.dryRun
   "vm-selector" $selector
   "max-reboots" $reboots.maxReboots
   "reboot-days" $reboots.days

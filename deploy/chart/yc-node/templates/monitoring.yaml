@@ -8,11 +8,11 @@ metadata:
   name: yc-node-{{ $component }}
   namespace: {{ $.Release.Namespace }}
   labels:
-    {{- merge (include "yc-node.labels" $component | fromYaml) ($monitoring.podMonitors.labels | default dict) | toYaml | nindent 4 }}
+    {{- include "yc-node.labels" (list $ $component $monitoring.podMonitors.labels) | nindent 4 }}
 spec:
   selector:
     matchLabels:
-      {{- include "yc-node.labels" $component | nindent 6 }}
+      {{- include "yc-node.selector" $component | nindent 6 }}
   podMetricsEndpoints:
     - port: metrics
       interval: {{ quote $monitoring.podMonitors.interval }}
@@ -21,6 +21,13 @@ spec:
         - action: replace
           sourceLabels: [__meta_kubernetes_pod_node_name]
           targetLabel: instance
+        {{- with $monitoring.podMonitors.relabelings }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+      {{- with $monitoring.podMonitors.metricRelabelings }}
+      metricRelabelings:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
 {{- end }}
 {{- end }}
 {{- if $monitoring.rules.enabled }}
@@ -32,9 +39,21 @@ spec:
 {{- if or (.Values.controller | default dict).enabled .Values.rbac.controllerUser }}
   {{- $groups = concat $groups (.Files.Get "files/controller-alerts.yaml" | fromYaml).groups }}
 {{- end }}
+{{- $severities := $monitoring.rules.severities | default dict }}
+{{- $known := regexFindAll "YCNode[A-Za-z]+" (.Files.Glob "files/*-alerts.yaml").AsConfig -1 }}
+{{- range keys $severities }}
+  {{- if not (has . $known) }}
+    {{- fail (printf "monitoring.rules.severities names %s, which is no alert. Choose from: %s" . (join ", " $known)) }}
+  {{- end }}
+{{- end }}
+{{- $runbook := $monitoring.rules.runbookURL | default "" | trim }}
 {{- range $groups }}
   {{- range .rules }}
-    {{- $_ := set .annotations "runbook_url" (replace "docs/troubleshooting.md" $monitoring.rules.runbookURL .annotations.runbook_url) }}
+    {{- $_ := set .labels "severity" (get $severities .alert | default .labels.severity) }}
+    {{- /* A relative link leads nowhere from a pager. */}}
+    {{- if regexMatch "^https?://" $runbook }}
+      {{- $_ := set .annotations "runbook_url" (printf "%s#%s" $runbook (lower .alert)) }}
+    {{- end }}
   {{- end }}
 {{- end }}
 ---
@@ -44,7 +63,7 @@ metadata:
   name: yc-node
   namespace: {{ .Release.Namespace }}
   labels:
-    {{- merge (include "yc-node.labels" "monitoring" | fromYaml) ($monitoring.rules.labels | default dict) | toYaml | nindent 4 }}
+    {{- include "yc-node.labels" (list $ "monitoring" $monitoring.rules.labels) | nindent 4 }}
 spec:
   groups:
     {{- toYaml $groups | nindent 4 }}
@@ -57,7 +76,7 @@ metadata:
   name: yc-node-dashboard
   namespace: {{ .Release.Namespace }}
   labels:
-    {{- merge (include "yc-node.labels" "monitoring" | fromYaml) ($monitoring.dashboard.labels | default dict) | toYaml | nindent 4 }}
+    {{- include "yc-node.labels" (list $ "monitoring" $monitoring.dashboard.labels) | nindent 4 }}
 data:
   yc-node.json: |
     {{- .Files.Get "files/dashboard.json" | trim | nindent 4 }}

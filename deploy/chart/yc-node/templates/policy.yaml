@@ -10,7 +10,7 @@ kind: ValidatingAdmissionPolicy
 metadata:
   name: yc-node-agent
   labels:
-    {{- include "yc-node.labels" "agent" | nindent 4 }}
+    {{- include "yc-node.labels" (list $ "agent") | nindent 4 }}
 spec:
   matchConstraints:
     resourceRules:
@@ -90,14 +90,14 @@ spec:
         ' unless the yc-node chart lists it in allowedKeys'
     {{- end }}
 ---
-{{ include "yc-node.policyBinding" "yc-node-agent" }}
+{{ include "yc-node.policyBinding" (dict "root" $ "name" "yc-node-agent") }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   name: yc-node-agent-events
   labels:
-    {{- include "yc-node.labels" "agent" | nindent 4 }}
+    {{- include "yc-node.labels" (list $ "agent") | nindent 4 }}
 spec:
   matchConstraints:
     resourceRules:
@@ -121,5 +121,5 @@ spec:
       reason: Forbidden
       message: an agent may report only as yc-node-agent
 ---
-{{ include "yc-node.policyBinding" "yc-node-agent-events" }}
+{{ include "yc-node.policyBinding" (dict "root" $ "name" "yc-node-agent-events") }}
 {{- end }}

@@ -11,7 +11,7 @@ kind: ClusterRole
 metadata:
   name: yc-node-pruner
   labels:
-    {{- include "yc-node.labels" "pruner" | nindent 4 }}
+    {{- include "yc-node.labels" (list $ "pruner") | nindent 4 }}
 rules:
   - apiGroups: [""]
     resources: [nodes]
@@ -22,7 +22,7 @@ rules:
     resourceNames: [kube-system]
     verbs: [get]
 ---
-{{ include "yc-node.binding" (dict "name" "yc-node-pruner" "component" "pruner" "subjects" $subjects) }}
+{{ include "yc-node.binding" (dict "root" $ "name" "yc-node-pruner" "component" "pruner" "subjects" $subjects) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -30,13 +30,13 @@ metadata:
   name: yc-node-pruner-events
   namespace: default
   labels:
-    {{- include "yc-node.labels" "pruner" | nindent 4 }}
+    {{- include "yc-node.labels" (list $ "pruner") | nindent 4 }}
 rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
 ---
-{{ include "yc-node.binding" (dict "name" "yc-node-pruner-events" "namespace" "default" "component" "pruner" "subjects" $subjects) }}
+{{ include "yc-node.binding" (dict "root" $ "name" "yc-node-pruner-events" "namespace" "default" "component" "pruner" "subjects" $subjects) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -44,13 +44,13 @@ metadata:
   name: yc-node-pruner-heartbeats
   namespace: kube-node-lease
   labels:
-    {{- include "yc-node.labels" "pruner" | nindent 4 }}
+    {{- include "yc-node.labels" (list $ "pruner") | nindent 4 }}
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get]
 ---
-{{ include "yc-node.binding" (dict "name" "yc-node-pruner-heartbeats" "namespace" "kube-node-lease" "component" "pruner" "subjects" $subjects) }}
+{{ include "yc-node.binding" (dict "root" $ "name" "yc-node-pruner-heartbeats" "namespace" "kube-node-lease" "component" "pruner" "subjects" $subjects) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -58,7 +58,7 @@ metadata:
   name: yc-node-pruner-election
   namespace: {{ .Release.Namespace }}
   labels:
-    {{- include "yc-node.labels" "pruner" | nindent 4 }}
+    {{- include "yc-node.labels" (list $ "pruner") | nindent 4 }}
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -69,5 +69,5 @@ rules:
     resources: [leases]
     verbs: [create]
 ---
-{{ include "yc-node.binding" (dict "name" "yc-node-pruner-election" "namespace" .Release.Namespace "component" "pruner" "subjects" $subjects) }}
+{{ include "yc-node.binding" (dict "root" $ "name" "yc-node-pruner-election" "namespace" .Release.Namespace "component" "pruner" "subjects" $subjects) }}
 {{- end }}

@@ -14,7 +14,6 @@ tests:
           - exp_labels: {severity: warning, instance: a}
             exp_annotations:
               summary: "The agent on a cannot read its VM's metadata, so its Node is not kept current."
-              runbook_url: docs/troubleshooting.md#ycnodemetadatafailing
       - {alertname: YCNodeMetadataFailing, eval_time: 12m, exp_alerts: []}
 
   - name: an agent's Warning lasts
@@ -32,7 +31,6 @@ tests:
           - exp_labels: {severity: warning, instance: a, reason: NodeIPNotFound}
             exp_annotations:
               summary: "The agent on a keeps reporting NodeIPNotFound. The Node's events give the fix."
-              runbook_url: docs/troubleshooting.md#ycnodeagentwarning
 
   - name: Nodes stay uninitialized
     interval: 1m
@@ -47,7 +45,6 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: "Nodes that are stuck uninitialized, and take no pods: 2."
-              runbook_url: docs/troubleshooting.md#ycnodeuninitialized
       - {alertname: YCNodeUninitialized, eval_time: 7m, exp_alerts: []}
 
   - name: a kubelet outlives its VM, across a change of leader
@@ -64,7 +61,6 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: "Nodes with a live kubelet whose VM is gone: 1. A new VM has probably reused the name."
-              runbook_url: docs/troubleshooting.md#ycnodekubeletalivewithoutvm
       - {alertname: YCNodeKubeletAliveWithoutVM, eval_time: 9m, exp_alerts: []}
 
   - name: one folder of two cannot be listed, across a change of leader
@@ -81,7 +77,6 @@ tests:
           - exp_labels: {severity: warning, folder: denied}
             exp_annotations:
               summary: "The pruner has no trusted listing of the folder denied, and deletes none of its Nodes."
-              runbook_url: docs/troubleshooting.md#ycnodeprunerblind
       - {alertname: YCNodePrunerBlind, eval_time: 14m, exp_alerts: []}
 
   - name: both pruners stand by, until one leads
@@ -97,7 +92,6 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: "No pruner leads, or only one in a dry run, so the Nodes of deleted VMs stay."
-              runbook_url: docs/troubleshooting.md#ycnodeprunerleaderless
       - {alertname: YCNodePrunerLeaderless, eval_time: 11m, exp_alerts: []}
 
   - name: no pruner runs
@@ -111,7 +105,6 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: "No pruner leads, or only one in a dry run, so the Nodes of deleted VMs stay."
-              runbook_url: docs/troubleshooting.md#ycnodeprunerleaderless
 
   - name: the budget runs out again and again
     interval: 1m
@@ -125,7 +118,6 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: "Nodes keep coming due faster than --max-deletions allows. Check that so many VMs were meant to go."
-              runbook_url: docs/troubleshooting.md#ycnodepruneroutofbudget
       - {alertname: YCNodePrunerOutOfBudget, eval_time: 10m, exp_alerts: []}
 
   - name: the budget runs out once
@@ -148,7 +140,6 @@ tests:
           - exp_labels: {severity: warning, instance: a}
             exp_annotations:
               summary: "The client certificate of the agent on a ends within 30 days."
-              runbook_url: docs/troubleshooting.md#ycnodeagentcertificateexpiring
       - {alertname: YCNodePrunerCertificateExpiring, eval_time: 4m, exp_alerts: []}
       - alertname: YCNodePrunerCertificateExpiring
         eval_time: 6m
@@ -156,7 +147,6 @@ tests:
           - exp_labels: {severity: warning, instance: a}
             exp_annotations:
               summary: "The client certificate of the pruner on a ends within 30 days."
-              runbook_url: docs/troubleshooting.md#ycnodeprunercertificateexpiring
 
   - name: all goes wrong for the controller
     interval: 1m
@@ -176,7 +166,6 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: "No controller leads, or only one in a dry run."
-              runbook_url: docs/troubleshooting.md#ycnodecontrollerleaderless
       - {alertname: YCNodeControllerBlind, eval_time: 0m, exp_alerts: []}
       - alertname: YCNodeControllerBlind
         eval_time: 16m
@@ -184,7 +173,6 @@ tests:
           - exp_labels: {severity: warning, folder: a}
             exp_annotations:
               summary: "The controller has no trusted listing of the folder a, and acts on none of its VMs."
-              runbook_url: docs/troubleshooting.md#ycnodecontrollerblind
       - {alertname: YCNodeRebootHalted, eval_time: 0m, exp_alerts: []}
       - alertname: YCNodeRebootHalted
         eval_time: 16m
@@ -192,7 +180,6 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: "A Node has not come back from its reboot, and the queue waits for it."
-              runbook_url: docs/troubleshooting.md#ycnodereboothalted
       - {alertname: YCNodeAddressChanged, eval_time: 0m, exp_alerts: []}
       - alertname: YCNodeAddressChanged
         eval_time: 1m
@@ -200,7 +187,6 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: "A Service's load balancer has a new address. Its Events give both."
-              runbook_url: docs/troubleshooting.md#ycnodeaddresschanged
       - {alertname: YCNodeNetworkFailing, eval_time: 4m, exp_alerts: []}
       - alertname: YCNodeNetworkFailing
         eval_time: 6m
@@ -208,7 +194,6 @@ tests:
           - exp_labels: {severity: warning, reason: RouteFailed}
             exp_annotations:
               summary: "A route or a load balancer is not as it should be (RouteFailed)."
-              runbook_url: docs/troubleshooting.md#ycnodenetworkfailing
       - {alertname: YCNodeControllerWarning, eval_time: 0m, exp_alerts: []}
       - alertname: YCNodeControllerWarning
         eval_time: 16m
@@ -216,7 +201,6 @@ tests:
           - exp_labels: {severity: warning, reason: DrainBlocked}
             exp_annotations:
               summary: "The controller keeps reporting DrainBlocked. Its Events give the fix."
-              runbook_url: docs/troubleshooting.md#ycnodecontrollerwarning
       - {alertname: YCNodeControllerCertificateExpiring, eval_time: 0m, exp_alerts: []}
       - alertname: YCNodeControllerCertificateExpiring
         eval_time: 16m
@@ -224,4 +208,3 @@ tests:
           - exp_labels: {severity: warning, instance: a}
             exp_annotations:
               summary: "The client certificate of the controller on a ends within 30 days."
-              runbook_url: docs/troubleshooting.md#ycnodecontrollercertificateexpiring
