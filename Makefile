@@ -27,10 +27,15 @@ build: ## Build bin/yc-node-agent, bin/yc-node-pruner and bin/yc-node-controller
 	$(GO_RELEASE) -o bin/yc-node-pruner ./pruner
 	$(GO_RELEASE) -o bin/yc-node-controller ./controller
 
-.PHONY: demo
-demo: build ## Show the programs at work on a local control plane (KEEP=1 leaves it up)
-	cd test && $(GO_BUILD) -o ../.tools/demo ./demo
+.PHONY: demo playground demo-program
+demo: demo-program ## Show the programs at work on a local control plane (KEEP=1 ends in the playground)
 	@exec .tools/demo $(if $(filter-out 0,$(KEEP)),-keep)
+
+playground: demo-program ## Start a local cluster and a fake cloud to try things in
+	@exec .tools/demo -scenes=false -keep
+
+demo-program: build
+	cd test && $(GO_BUILD) -o ../.tools/demo ./demo
 
 .PHONY: test
 test: test-unit test-suites ## Run every test (K8S_VERSION=1.30.3 for another Kubernetes)
@@ -77,7 +82,8 @@ verify-docs: ## Check that docs/flags.md is current
 
 # With -race, lint and vet reuse the packages that the tests compiled.
 .PHONY: lint
-lint: ## Run golangci-lint, which checks formatting too
+lint: ## Run golangci-lint, which checks formatting too, and actionlint
+	"$$(hack/tool.sh actionlint)" -shellcheck "$$(hack/tool.sh shellcheck)" .github/workflows/*.yaml
 	linter=$$(hack/tool.sh golangci-lint); \
 	export GOFLAGS="$$(go env GOFLAGS) -race"; \
 	for module in $(MODULES); do (cd $$module && "$$linter" run --allow-parallel-runners ./...); done
@@ -90,4 +96,4 @@ vet: ## Run go vet
 verify-modules: ## Check that every go.mod is tidy
 	for module in $(MODULES) $(TOOL_MODULES); do go -C $$module mod tidy -diff; done
 
--include deploy/deploy.mk systemd/packages.mk images.mk test/bench/bench.mk
+-include deploy/deploy.mk images.mk release.mk test/bench/bench.mk

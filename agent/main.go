@@ -13,9 +13,13 @@ func program() cli.Program {
 		Version:       cli.Version(version),
 		ListenAddress: "127.0.0.1:9791",
 		PlanShows:     "what would change on the Node, and the source of each change",
-		Description: `Runs on a Yandex Cloud VM, with no cloud credentials. From the VM's metadata it
-gives its own Node addresses, a providerID and labels, then removes the
-uninitialized taint, and keeps the Node so.`,
+		Description: `Runs on every node, with no cloud credentials. It reads the VM's metadata, gives
+its own Node addresses, a providerID and labels, and then removes the
+uninitialized taint. After that it keeps the Node up to date.
+
+With no command, it runs as a daemon.`,
+		Example: `  yc-node-agent doctor    # why is this Node not initialized?
+  yc-node-agent plan      # what would change on it?`,
 	}
 }
 

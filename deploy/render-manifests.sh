@@ -1,13 +1,14 @@
 #!/usr/bin/env bash
-# Renders the chart as plain manifests. Usage: deploy/render-manifests.sh DIR
+# Renders the chart as plain manifests. Usage: deploy/render-manifests.sh DIR [CHART]
 set -euo pipefail
 
-out=${1:?usage: $0 DIR}
+out=${1:?usage: $0 DIR [CHART]}
 root=$(cd "$(dirname "$0")/.." && pwd)
+chart=${2:-$root/deploy/chart/yc-node}
 helm=$("$root/hack/tool.sh" helm)
 
 template() {
-	"$helm" template yc-node "$root/deploy/chart/yc-node" --namespace kube-system --kube-version 1.30.0 "$@"
+	"$helm" template yc-node "$chart" --namespace kube-system --kube-version 1.30.0 "$@"
 }
 
 # The policy goes first, so that no agent has rights before it is confined.

@@ -6,7 +6,8 @@
 #
 # A tool is installed from conda-forge, or built from a Go module in test/tools/.
 # promtool is in neither, and is unpacked from Debian's package.
-# Without micromamba it is taken from the PATH, and kube-apiserver and kubectl,
+# The installer for conda-forge is micromamba, or the conda that CONDA_EXE names.
+# Without one, a tool is taken from the PATH, and kube-apiserver and kubectl,
 # which are all that `make demo` needs, come from setup-envtest.
 #
 # K8S_VERSION chooses the Kubernetes programs. KUBEBUILDER_ASSETS names a folder
@@ -60,9 +61,10 @@ install_once() {
 }
 
 conda_create() {
-	have micromamba || return
+	local installer=${CONDA_EXE:-micromamba}
+	have "$installer" || return
 	say "installing ${*:2} from conda-forge"
-	micromamba create --yes --quiet --prefix "$1" --override-channels -c conda-forge "${@:2}"
+	"$installer" create --yes --quiet --prefix "$1" --override-channels -c conda-forge "${@:2}"
 }
 
 # offer_conda FOLDER PACKAGE...
@@ -158,6 +160,21 @@ golangci-lint)
 	offer_conda golangci-lint-2.12 golangci-lint=2.12
 	offer_on_path
 	fail "install golangci-lint 2.12 (conda-forge: golangci-lint)"
+	;;
+goreleaser)
+	offer_conda goreleaser-2.11 goreleaser=2.11
+	offer_on_path
+	fail "install GoReleaser 2.11 (conda-forge: goreleaser)"
+	;;
+syft)
+	offer_conda syft-1.44 syft=1.44
+	offer_on_path
+	fail "install syft 1.44 (conda-forge: syft)"
+	;;
+actionlint | shellcheck)
+	offer_conda actionlint-1.7 actionlint=1.7 shellcheck
+	offer_on_path
+	fail "install actionlint 1.7 and shellcheck (conda-forge has both)"
 	;;
 tofu)
 	offer_conda opentofu-1.11 opentofu=1.11

@@ -14,11 +14,15 @@ func program() cli.Program {
 		Name:          "yc-node-pruner",
 		Version:       cli.Version(version),
 		ListenAddress: ":9792",
-		PlanShows:     "every Node's verdict, and the rule that decided it",
+		PlanShows:     "which Nodes would be deleted or kept, and why",
 		Description: `Deletes Nodes whose Yandex Cloud VMs are gone, taints those whose VMs are stopped,
-and adds the instance-type and preemptible labels. Any doubt keeps a Node.
+and adds the instance-type and preemptible labels. When in doubt, it keeps a Node.
 
-It needs the role compute.auditor. ` + cloudconfig.CredentialsHelp,
+With no command, it runs as a daemon. It needs the cloud role compute.auditor.
+
+` + cloudconfig.CredentialsHelp,
+		Example: `  yc-node-pruner plan worker-1    # why is this Node still there?
+  yc-node-pruner doctor --context production`,
 	}
 }
 

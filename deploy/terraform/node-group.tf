@@ -17,10 +17,10 @@ resource "yandex_compute_instance_group" "nodes" {
     metadata           = local.metadata
 
     metadata_options {
-      # The agent reads the GCE flavour, and the pruner takes its token from it.
+      # The agent reads the GCE flavor, and the pruner takes its token from it.
       gce_http_endpoint = local.enabled
       gce_http_token    = var.attach_pruner_account ? local.enabled : local.disabled
-      # An image's cloud-init may read the EC2 flavour, and needs no token.
+      # An image's cloud-init may read the EC2 flavor, and needs no token.
       aws_v1_http_endpoint = local.enabled
       aws_v1_http_token    = local.disabled
     }

@@ -58,7 +58,7 @@ func (l Leader) Text(page *cli.Page, shown []string) {
 	page.Row()
 	switch {
 	case l.State == leader.Lapsed, l.State == leader.NeverElected:
-		page.Note("No %s leads, so none of this will happen until one does: %s.", l.Program, l.Detail)
+		page.Note("No %s leads, so nothing changes until one does: %s.", l.Program, l.Detail)
 	case l.State == leader.Active && !l.HasStatus:
 		page.Note("Leader: %s. It publishes no status, so its settings may differ from this plan's.", l.Detail)
 	default:

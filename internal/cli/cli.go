@@ -144,6 +144,9 @@ func finishFlags(command *cobra.Command, flags *pflag.FlagSet) {
 			_ = command.RegisterFlagCompletionFunc(flag.Name, cobra.FixedCompletions(text.choices, cobra.ShellCompDirectiveNoFileComp))
 		}
 		flag.Value = withPlainError(flag.Value)
+		if flag.DefValue == "0s" {
+			flag.DefValue = "" // The usage says what 0 means.
+		}
 	})
 }
 

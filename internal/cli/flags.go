@@ -32,16 +32,18 @@ type Flags struct {
 
 // Declare declares the flags, with a program's defaults.
 func (f *Flags) Declare(flags FlagSet, p Program) {
-	flags.Text(&f.Kubeconfig, "kubeconfig", "", "A kubeconfig `file`, followed when it is replaced. Default: the pod's service account.")
+	flags.Text(&f.Kubeconfig, "kubeconfig", "", "A kubeconfig `file`. It is reloaded when it changes. Default: the pod's service account.")
 	flags.Also("kubeconfig", "KUBECONFIG")
 	flags.Text(&f.Context, "context", "", "The `name` of the kubeconfig's context to use. Default: its current one.")
 	flags.Text(&f.APIServer, "api-server", "", "The API server's `URL` or host:port, for when the Service IP does not work yet.")
 	flags.Text(&f.LocalAPIServer, "local-api-server", "",
-		"A `host:port` on this machine that is used in place of the API server's address whenever it accepts a connection.")
+		"A `host:port` on this machine to try before the API server's address. For a control plane behind a Yandex load balancer.")
 	flags.Text(&f.MetadataURL, "metadata-url", "http://169.254.169.254", "The metadata service's `URL`: scheme, host and port. No proxy is used.")
 	flags.Text(&f.ListenAddress, listenAddress, p.ListenAddress, "The `host:port` for /healthz, /readyz and /metrics. Empty turns it off.")
 	flags.BoolVar(&f.DryRun, "dry-run", false, "Log what would change, and write nothing.")
-	flags.TextVar(&f.LogLevel, "log-level", slog.LevelInfo, "The least `level` to log: debug, info, warn or error.")
+	flags.TextVar(&f.LogLevel, "log-level", slog.LevelInfo, "The lowest `level` to log: debug, info, warn or error.")
+	logLevel := flags.Lookup("log-level")
+	logLevel.Value = plainValue{logLevel.Value, "one of debug, info, warn, error"}
 	flags.Text(&f.LogFormat, "log-format", "json", "The log's `format`: json or text.", "json", "text")
 }
 

@@ -90,7 +90,6 @@ func withPlainError(value pflag.Value) pflag.Value {
 		"bool":     "true or false",
 		"int":      "a whole number",
 		"duration": "a number with a unit, such as 30s, 5m or 24h",
-		"Level":    "one of debug, info, warn, error",
 	}[value.Type()]
 	if !isLibrarys {
 		return value

@@ -16,7 +16,7 @@ import (
 )
 
 // CredentialsHelp ends a program's description.
-const CredentialsHelp = `Its credentials are the first of:
+const CredentialsHelp = `It uses the first of these credentials that it finds:
   a service account key   --service-account-key-file, $YANDEX_CLOUD_SERVICE_ACCOUNT_JSON, --credentials-dir
   an IAM or OAuth token   $YANDEX_CLOUD_ACCESS_TOKEN, --credentials-dir
   the VM's service account`
@@ -33,10 +33,10 @@ type Config struct {
 func (c *Config) Declare(flags cli.FlagSet) {
 	flags.List(&c.folderIDs, "folder-id", "A `list` of the folders that hold the Nodes' VMs. Default: the one in --credentials-dir, else this VM's own.")
 	flags.Also("folder-id", "YANDEX_CLOUD_FOLDER_ID")
-	flags.Text(&c.Credentials.KeyFile, "service-account-key-file", "", "A `file` with a service account's authorized key, read anew for each call.")
+	flags.Text(&c.Credentials.KeyFile, "service-account-key-file", "", "A `file` with a service account's authorized key. It is reloaded when it changes.")
 	flags.Text(&c.Credentials.Dir, "credentials-dir", "",
-		"A mounted Secret's `directory`, read anew for each call: service-account-json, serviceAccountJSON, sa-key.json or access-token.")
-	flags.Text(&c.Endpoint, "endpoint", "", "The `host:port` at which the cloud's services are discovered. Default: the SDK's, for Russia.")
+		"The `directory` of a mounted Secret, with the file service-account-json, serviceAccountJSON, sa-key.json or access-token.")
+	flags.Text(&c.Endpoint, "endpoint", "", "The `host:port` of the cloud's API. Default: Yandex Cloud's in Russia.")
 	flags.BoolVar(&c.Plaintext, "plaintext", false, "Reach every service at --endpoint, without TLS.")
 }
 

@@ -92,6 +92,6 @@ func DiagnoseListings(report *doctor.Report, folders []listing.Folder, listings 
 		}
 	}
 	if unlisted := listings.Unlisted(); len(unlisted) > 0 {
-		report.Warn("listing", "some Nodes are in folders that are not listed: "+strings.Join(unlisted, ","), "To look after those too, add their folders to --folder-id.")
+		report.Warn("listing", "some Nodes are in folders that are not listed: "+strings.Join(unlisted, ","), "To cover those too, add their folders to --folder-id.")
 	}
 }

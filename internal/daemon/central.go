@@ -31,6 +31,6 @@ func (d Daemon) WithNodes(
 		return nil
 	case <-synced:
 	}
-	d.Log.Info("looking after the Nodes", "folders", folders)
+	d.Log.Info("watching the Nodes", "folders", folders)
 	return work(ctx, folders)
 }

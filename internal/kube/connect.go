@@ -130,7 +130,7 @@ func (c *Client) FollowKubeconfig(ctx context.Context, log *slog.Logger) {
 		next, err := target.route()
 		if err != nil {
 			if lastFault != err.Error() {
-				log.Warn("the kubeconfig cannot be used; the last good one stays in force", "error", err)
+				log.Warn("the kubeconfig cannot be used; the last good one stays in use", "error", err)
 			}
 			lastFault = err.Error()
 			return

@@ -27,7 +27,7 @@ func (t Target) load() (*rest.Config, *clientcmdapi.Config, error) {
 	if t.Kubeconfig == "" {
 		config, err := rest.InClusterConfig()
 		if errors.Is(err, rest.ErrNotInCluster) {
-			return nil, nil, errors.New("not given, and this is no pod; pass the flag or set KUBECONFIG")
+			return nil, nil, errors.New("not given, and this program is not running in a pod; pass the flag or set KUBECONFIG")
 		}
 		return config, nil, err
 	}
@@ -43,7 +43,7 @@ func (t Target) load() (*rest.Config, *clientcmdapi.Config, error) {
 	kubeconfig, err := rules.Load()
 	if err != nil {
 		// A YAML error can quote the file, and so a token.
-		return nil, nil, fmt.Errorf("%s is not a valid kubeconfig; `kubectl config view --kubeconfig FILE` shows the fault", t.Kubeconfig)
+		return nil, nil, fmt.Errorf("%s is not a valid kubeconfig; `kubectl config view --kubeconfig FILE` shows what is wrong", t.Kubeconfig)
 	}
 	if t.Context != "" && kubeconfig.Contexts[t.Context] == nil {
 		return nil, nil, fmt.Errorf("%s has no context %.80q; --context takes one of: %s",

@@ -54,7 +54,7 @@ func (l *Listings) findProblems(folders []Folder, nodes []Node, trustEmptyFolder
 		l.anyFolderProblem = &Problem{
 			Reason:  reason.ListingUnbelievable,
 			Subject: "no Ready Node",
-			Message: "No Ready Node's VM is there to show that the listing is of the right folder, and this Node records no folder, so it is kept. " +
+			Message: "This Node records no folder, and no Ready Node's VM is listed to confirm that the folder is the right one, so the Node is kept. " +
 				"If its VM is gone, delete the Node yourself.",
 		}
 	}
@@ -92,7 +92,7 @@ func (l *Listings) judge(folder Folder, counts nodeCounts, trustEmptyFolder bool
 				"Check --folder-id and the role compute.auditor. If the folder really scales to no VMs, set --trust-empty-folder.", id)}
 	case counts.covered == 0 && len(l.unlisted) > 0 && !trustEmptyFolder:
 		return &Problem{Reason: reason.ListingUnbelievable, Folder: id, Subject: id + " has no Node", Message: fmt.Sprintf(
-			"No Node is in folder %s, so there is nothing to look after. Set --folder-id to the folders that the Nodes record: %.200s.",
+			"No Node is in folder %s, so there is nothing to do. Set --folder-id to the folders that the Nodes record: %.200s.",
 			id, strings.Join(l.Unlisted(), ","))}
 	case counts.shown[id] < counts.missing[id]:
 		return tooManyMissing(id, counts.shown[id], counts.missing[id])

@@ -46,7 +46,7 @@ func (t *tally) summary(now time.Time) (reason.Notice, bool) {
 		return reason.Notice{}, false
 	}
 	summary := t.example
-	summary.Message = fmt.Sprintf("This stands for %d like it, which get no Event of their own. %s", t.leftOut, summary.Message)
+	summary.Message = fmt.Sprintf("This is one of %d like it. The others get no Event. %s", t.leftOut, summary.Message)
 	t.leftOut = 0
 	t.summarizedAt = now
 	return summary, true

@@ -2,7 +2,7 @@ package seeded
 
 import "pgregory.net/rapid"
 
-// Dice draws evenly, where rapid's own integers favour small values.
+// Dice draws evenly, where rapid's own integers favor small values.
 type Dice struct{ *rapid.T }
 
 // Below returns a number from 0 to n-1. A failing history shrinks towards 0.

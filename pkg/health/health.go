@@ -62,7 +62,7 @@ func (s *State) liveness() (bool, string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.lastBeat.IsZero() && time.Since(s.lastBeat) > s.stuckAfter {
-		return false, fmt.Sprintf("the loop has not turned for over %s", s.stuckAfter)
+		return false, fmt.Sprintf("the main loop has been stuck for over %s", s.stuckAfter)
 	}
 	return true, "ok"
 }

@@ -30,9 +30,9 @@ const (
 	AnnotationProtect = Prefix + "protect"
 	// AnnotationPause, with any value on the kube-system Namespace, pauses
 	// deletions and out-of-service taints.
+	AnnotationPause = Prefix + "pause"
 	// AnnotationReboot, with any value, asks yc-node-controller to reboot a Node.
 	AnnotationReboot = Prefix + "reboot"
-	AnnotationPause  = Prefix + "pause"
 	// AnnotationNodeIP is where the kubelet publishes its --node-ip.
 	AnnotationNodeIP = "alpha.kubernetes.io/provided-node-ip"
 )

@@ -11,14 +11,9 @@ import (
 	"github.com/yc-node/yc-node/test/harness"
 )
 
-const (
-	addressChanges = 10
-	// The baseline's changes are spread over its five minutes between updates, as
-	// real ones would be. Bunched at the start, each would take the whole period.
-	baselineAddressGap = 5 * time.Minute / addressChanges
-)
+const addressChanges = 10
 
-// measureAddress attaches public IPs. A short run leaves the baseline out.
+// measureAddress attaches public IPs. A short run leaves the default baseline out.
 func measureAddress(ctx context.Context, s *stage) ([]row, error) {
 	o, err := s.observe(ctx)
 	if err != nil {
@@ -32,13 +27,14 @@ func measureAddress(ctx context.Context, s *stage) ([]row, error) {
 	const change = "Public IP changed to Node updated"
 	median := row{measure: change + ": median"}
 	slowest := row{measure: fmt.Sprintf("%s: slowest of %d", change, len(workers)), target: under(span(time.Second))}
-	// The baseline goes first, which lets the scenarios beside this one finish their set-up.
-	if !s.short {
-		theirs, err := s.changeAddressesUnderBaseline(ctx, o, workers)
+	// The baselines go first, which lets the scenarios beside this one finish their set-up.
+	for _, who := range scaled(s.bench, baselines(), []contender{tunedUpstream}) {
+		theirs, err := s.changeAddressesUnderBaseline(ctx, o, workers, who)
 		if err != nil {
 			return nil, err
 		}
-		median.baseline, slowest.baseline = span(theirs.median()), span(theirs.slowest())
+		median.set(who, span(theirs.median()))
+		slowest.set(who, span(theirs.slowest()))
 	}
 	if err := s.startAgents(ctx, workers); err != nil {
 		return nil, err
@@ -54,16 +50,19 @@ func measureAddress(ctx context.Context, s *stage) ([]row, error) {
 	return []row{median, slowest}, nil
 }
 
-func (s *stage) changeAddressesUnderBaseline(ctx context.Context, o *observer, workers []*worker) (samples, error) {
-	baseline, err := s.startBaseline(ctx)
+func (s *stage) changeAddressesUnderBaseline(ctx context.Context, o *observer, workers []*worker, who contender) (samples, error) {
+	// The changes are spread over the time between its updates, as real ones would be.
+	// Bunched at the start, each would take the whole period.
+	gap := map[contender]time.Duration{upstream: 5 * time.Minute, tunedUpstream: 10 * time.Second}[who] / addressChanges
+	baseline, err := s.startBaseline(ctx, who)
 	if err != nil {
 		return nil, err
 	}
 	defer baseline.Kill()
-	if err := sleep(ctx, baselineAddressGap/2); err != nil {
+	if err := sleep(ctx, gap/2); err != nil {
 		return nil, err
 	}
-	return changeAddresses(ctx, o, workers, "198.51.100.", baselineAddressGap)
+	return changeAddresses(ctx, o, workers, map[contender]string{upstream: "198.51.100.", tunedUpstream: "192.0.2."}[who], gap)
 }
 
 func changeAddresses(ctx context.Context, o *observer, workers []*worker, network string, gap time.Duration) (samples, error) {

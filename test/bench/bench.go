@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -61,17 +62,19 @@ func (b *bench) header(ctx context.Context) (string, error) {
 		return "", err
 	}
 	defer s.close()
-	baseline, err := s.startBaseline(ctx)
-	if err != nil {
+	baseline, baselineErr := s.startBaseline(ctx, upstream)
+	tuned, tunedErr := s.startBaseline(ctx, tunedUpstream)
+	if err := errors.Join(baselineErr, tunedErr); err != nil {
 		return "", err
 	}
 	header := fmt.Sprintf(`- Hardware: %s. All programs share it, over loopback; etcd does not fsync.
 - Versions: %s, %s, Kubernetes %s.
 - Baseline: k8s.io/cloud-provider %s with its defaults (%s).
+- Tuned: the same (%s).
 - Every reply of the fake cloud, metadata too, takes %s. Agents write under the chart's admission policy.
-- The ratio is the baseline's figure divided by ours.
+- A ratio is that baseline's figure divided by ours.
 `, hardware, strings.TrimSpace(string(version)), runtime.Version(), s.version,
-		baseline.version, baseline.settings, cloudLatency)
+		baseline.version, baseline.settings, tuned.settings, cloudLatency)
 	return header + scaled(b, "", "- A short run: the figures do not answer to the targets.\n"), nil
 }
 

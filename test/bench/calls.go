@@ -27,26 +27,35 @@ func measureCalls(ctx context.Context, s *stage) ([]row, error) {
 	}
 	pruner.Kill()
 
-	before := s.cloud.Calls()
-	baseline, err := s.startBaseline(ctx)
-	if err != nil {
-		return nil, err
+	result := row{
+		measure: fmt.Sprintf("Cloud calls a minute, %d Nodes with %d NotReady", nodes, unready),
+		ours:    count(ours), target: atMost(count(12)).and(ratioAtLeast(200)),
 	}
-	// Every five minutes, and at its start, the baseline also asks about each Node.
-	// That is left out, in its favour. Its other loop is no faster, so twice as many calls see it out.
+	for _, who := range baselines() {
+		theirs, err := s.callsOfBaseline(ctx, who, nodes)
+		if err != nil {
+			return nil, err
+		}
+		result.set(who, count(theirs))
+	}
+	return []row{result}, nil
+}
+
+func (s *stage) callsOfBaseline(ctx context.Context, who contender, nodes int) (int, error) {
+	before := s.cloud.Calls()
+	baseline, err := s.startBaseline(ctx, who)
+	if err != nil {
+		return 0, err
+	}
+	defer baseline.Kill()
+	// At its start the baseline also asks about each Node. That is left out, in its
+	// favor. Its other loop is no faster, so twice as many calls see it out.
 	if err := poll(ctx, time.Second, "the baseline's first pass", func() (bool, error) {
 		return s.cloud.Calls()-before >= 2*nodes, stillRuns(baseline.Process)
 	}); err != nil {
-		return nil, err
+		return 0, err
 	}
-	theirs, err := s.callsInAMinute(ctx, baseline.Process)
-	if err != nil {
-		return nil, err
-	}
-	return []row{{
-		measure: fmt.Sprintf("Cloud calls a minute, %d Nodes with %d NotReady", nodes, unready),
-		ours:    count(ours), baseline: count(theirs), target: atMost(count(12)).and(ratioAtLeast(200)),
-	}}, nil
+	return s.callsInAMinute(ctx, baseline.Process)
 }
 
 func (s *stage) callsInAMinute(ctx context.Context, caller *harness.Process) (int, error) {

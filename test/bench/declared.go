@@ -60,7 +60,7 @@ func measureDeclared(ctx context.Context, s *stage) ([]row, error) {
 }
 
 func edits(configs map[*worker]string) []edit {
-	labelled := func(key string) func(sighting) bool {
+	labeled := func(key string) func(sighting) bool {
 		return func(s sighting) bool { return s.node.Labels[key] == "yes" }
 	}
 	announce := func(event fakecloud.Maintenance) func(*worker) error {
@@ -70,17 +70,17 @@ func edits(configs map[*worker]string) []edit {
 		}
 	}
 	return []edit{
-		{"Metadata edited to Node relabelled", func(w *worker) error {
+		{"Metadata edited to Node relabeled", func(w *worker) error {
 			w.vm.SetAttribute("k8s-node-labels", "from-metadata=yes")
 			return nil
-		}, labelled("from-metadata")},
-		{"Config file replaced to Node relabelled", func(w *worker) error {
+		}, labeled("from-metadata")},
+		{"Config file replaced to Node relabeled", func(w *worker) error {
 			draft := configs[w] + ".new"
 			if err := os.WriteFile(draft, []byte("labels: {from-config: yes}"), 0o600); err != nil {
 				return err
 			}
 			return os.Rename(draft, configs[w])
-		}, labelled("from-config")},
+		}, labeled("from-config")},
 		{"Termination announced to condition and taint", announce(fakecloud.Terminate), inMaintenance(true)},
 		{"Maintenance over to both cleared", announce(fakecloud.NoMaintenance), inMaintenance(false)},
 	}

@@ -69,12 +69,22 @@ func measureFaults(ctx context.Context, s *stage) ([]row, error) {
 	}
 	pruner.Kill()
 
-	for i, fault := range cloudFaults() {
-		before := deleted()
-		if err := s.endureAsBaseline(ctx, fault); err != nil {
+	alreadyReplaced := 0
+	for _, who := range baselines() {
+		for i, fault := range cloudFaults() {
+			before := deleted()
+			if err := s.endureAsBaseline(ctx, who, fault); err != nil {
+				return nil, err
+			}
+			rows[i].set(who, count(deleted()-before))
+		}
+		// The next baseline needs as many silent Nodes as this one had.
+		replacements := s.addWorkers(deleted() - alreadyReplaced)
+		alreadyReplaced = deleted()
+		live = append(live, replacements...)
+		if err := s.establish(ctx, replacements, notReady); err != nil {
 			return nil, err
 		}
-		rows[i].baseline = count(deleted() - before)
 	}
 	return rows, nil
 }
@@ -97,8 +107,8 @@ func (s *stage) endureAsPruner(ctx context.Context, pruner *harness.Program, fau
 }
 
 // endureAsBaseline starts new controllers, whose connection has no backoff left from the last fault.
-func (s *stage) endureAsBaseline(ctx context.Context, fault cloudFault) error {
-	baseline, err := s.startBaseline(ctx)
+func (s *stage) endureAsBaseline(ctx context.Context, who contender, fault cloudFault) error {
+	baseline, err := s.startBaseline(ctx, who)
 	if err != nil {
 		return err
 	}

@@ -2,7 +2,9 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/yc-node/yc-node/test/harness"
@@ -17,12 +19,14 @@ func isUntaintedTooSoon(s sighting) bool {
 	return !harness.HasTaint(s.node, harness.UninitializedTaint) && !harness.Initialized(s.node)
 }
 
-// joinRounds gathers one contender's rounds.
+// joinRounds gathers the rounds of one way to make Nodes usable.
 type joinRounds struct {
 	// play makes the workers' Nodes usable, and returns how long each took.
-	play     func(context.Context, *observer, []*worker) (samples, error)
-	p50, p99 samples
-	tooSoon  int
+	play func(context.Context, *observer, []*worker) (samples, error)
+	// withPolicy is false for the baselines, whose clusters would not have it.
+	withPolicy bool
+	p50, p99   samples
+	tooSoon    int
 }
 
 // measureJoin gives the median of several rounds, since the p99 of 100 Nodes
@@ -32,39 +36,48 @@ func measureJoin(ctx context.Context, s *stage) ([]row, error) {
 	if err != nil {
 		return nil, err
 	}
-	nodes, rounds := scaled(s.bench, 100, 20), scaled(s.bench, 3, 1)
+	nodes, rounds := scaled(s.bench, 100, 20), scaled(s.bench, 7, 1)
 	// Or whoever went first would pay for the API server's cold start.
 	if _, err := s.joinBare(ctx, o, s.addWorkers(nodes/5)); err != nil {
 		return nil, err
 	}
-	agents, floor, baseline := &joinRounds{play: s.joinWithAgents}, &joinRounds{play: s.joinBare}, &joinRounds{play: s.joinWithBaseline}
+	agents := &joinRounds{play: s.joinWithAgents, withPolicy: true}
+	floor := &joinRounds{play: s.joinBare, withPolicy: true}
+	floorWithoutPolicy := &joinRounds{play: s.joinBare}
+	baseline := &joinRounds{play: s.joinWithBaseline(upstream)}
+	tuned := &joinRounds{play: s.joinWithBaseline(tunedUpstream)}
 	for range rounds {
-		for _, contender := range []*joinRounds{agents, floor, baseline} {
-			if err := s.cluster.Clean(ctx); err != nil {
+		for _, way := range []*joinRounds{agents, floor, floorWithoutPolicy, baseline, tuned} {
+			if err := errors.Join(s.setPolicy(ctx, way.withPolicy), s.cluster.Clean(ctx)); err != nil {
 				return nil, err
 			}
 			workers := s.addWorkers(nodes)
-			took, err := contender.play(ctx, o, workers)
+			took, err := way.play(ctx, o, workers)
 			if err != nil {
 				return nil, err
 			}
-			contender.p50, contender.p99 = append(contender.p50, took.median()), append(contender.p99, took.percentile(99))
-			contender.tooSoon += o.count(workers, isUntaintedTooSoon)
+			way.p50 = append(way.p50, took.median())
+			way.p99 = append(way.p99, took.percentile(99))
+			way.tooSoon += o.count(workers, isUntaintedTooSoon)
 		}
 	}
 	join := fmt.Sprintf("Node registered to usable, %d at %d a second", nodes, joinsASecond)
 	return []row{
-		{measure: join + ": p50", ours: span(agents.p50.median()), baseline: span(baseline.p50.median())},
+		{measure: join + ": p50", ours: span(agents.p50.median()), baseline: span(baseline.p50.median()), tuned: span(tuned.p50.median())},
 		{
-			measure: join + ": p99", ours: span(agents.p99.median()), baseline: span(baseline.p99.median()),
-			target: under(span(500 * time.Millisecond)).and(ratioAtLeast(20)),
+			measure: join + ": p99", ours: span(agents.p99.median()), baseline: span(baseline.p99.median()), tuned: span(tuned.p99.median()),
+			target: under(span(500 * time.Millisecond)).and(ratioAtLeast(20)).and(tunedRatioAtLeast(3)),
 		},
+		{measure: "The p99 of the best round", ours: span(slices.Min(agents.p99)), baseline: span(slices.Min(baseline.p99)), tuned: span(slices.Min(tuned.p99))},
+		{measure: "The p99 of the worst round", ours: span(agents.p99.slowest()), baseline: span(baseline.p99.slowest()), tuned: span(tuned.p99.slowest())},
 		{measure: "The floor, the same two writes from a bare client: p50", ours: span(floor.p50.median())},
 		{measure: "The floor: p99", ours: span(floor.p99.median())},
+		{measure: "The floor without the policy: p50", ours: span(floorWithoutPolicy.p50.median())},
+		{measure: "The floor without the policy: p99", ours: span(floorWithoutPolicy.p99.median())},
 		{measure: "The agents' p99 over the floor's", ours: times(agents.p99.median().Seconds() / floor.p99.median().Seconds()), target: atMost(times(2))},
 		{
 			measure: fmt.Sprintf("Nodes untainted without an address, of %d", nodes*rounds),
-			ours:    count(agents.tooSoon), baseline: count(baseline.tooSoon), target: none(),
+			ours:    count(agents.tooSoon), baseline: count(baseline.tooSoon), tuned: count(tuned.tooSoon), target: none(),
 		},
 	}, nil
 }
@@ -79,13 +92,15 @@ func (s *stage) joinWithAgents(ctx context.Context, o *observer, workers []*work
 }
 
 // joinWithBaseline starts new controllers, which have their whole burst to spend.
-func (s *stage) joinWithBaseline(ctx context.Context, o *observer, workers []*worker) (samples, error) {
-	baseline, err := s.startBaseline(ctx)
-	if err != nil {
-		return nil, err
+func (s *stage) joinWithBaseline(who contender) func(context.Context, *observer, []*worker) (samples, error) {
+	return func(ctx context.Context, o *observer, workers []*worker) (samples, error) {
+		baseline, err := s.startBaseline(ctx, who)
+		if err != nil {
+			return nil, err
+		}
+		defer baseline.Kill()
+		return timeJoins(ctx, o, workers, s.registerOnly)
 	}
-	defer baseline.Kill()
-	return timeJoins(ctx, o, workers, s.registerOnly)
 }
 
 func (s *stage) registerOnly(ctx context.Context, w *worker) error {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -31,39 +32,53 @@ func measureLifecycle(ctx context.Context, s *stage) ([]row, error) {
 	if _, err := s.cluster.StartControllerManager(ctx, []string{"nodelifecycle"}); err != nil {
 		return nil, err
 	}
-	theirs, ours, bystanders := s.addWorkers(2*losses), s.addWorkers(2*losses), s.addWorkers(2*losses)
-	if err := s.establish(ctx, slices.Concat(theirs, ours, bystanders), heartbeats(leasePeriod)); err != nil {
+	bystanders := s.addWorkers(2 * losses)
+	doomed := map[contender][]*worker{}
+	for _, who := range []contender{upstream, tunedUpstream, ycNode} {
+		doomed[who] = s.addWorkers(2 * losses)
+	}
+	if err := s.establish(ctx, slices.Concat(bystanders, doomed[upstream], doomed[tunedUpstream], doomed[ycNode]), heartbeats(leasePeriod)); err != nil {
 		return nil, err
 	}
 	oldEnough := time.Now().Add(defaultMinNodeAge)
 
-	baseline, err := s.startBaseline(ctx)
-	if err != nil {
-		return nil, err
+	const stop, deletion = "VM stopped to shutdown taint", "VM deleted to Node deleted"
+	slowest := fmt.Sprintf(": slowest of %d", losses)
+	rows := []row{
+		{measure: stop + ": median"}, {measure: stop + slowest, target: atMost(span(12 * time.Second))},
+		{measure: deletion + ": median"}, {measure: deletion + slowest, target: atMost(span(45 * time.Second))},
 	}
-	theirTaints, theirDeletions, err := loseVMs(ctx, o, theirs)
-	if err != nil {
-		return nil, err
+	measure := func(who contender) error {
+		taints, deletions, err := loseVMs(ctx, o, doomed[who])
+		if err != nil {
+			return err
+		}
+		for i, took := range []time.Duration{taints.median(), taints.slowest(), deletions.median(), deletions.slowest()} {
+			rows[i].set(who, span(took))
+		}
+		return nil
 	}
-	baseline.Kill()
+	for _, who := range baselines() {
+		baseline, err := s.startBaseline(ctx, who)
+		if err != nil {
+			return nil, err
+		}
+		if err := measure(who); err != nil {
+			return nil, err
+		}
+		baseline.Kill()
+	}
 
 	if _, err := s.startPruner(ctx); err != nil {
 		return nil, err
 	}
-	if err := sleep(ctx, time.Until(oldEnough)); err != nil {
-		return nil, err
-	}
-	taints, deletions, err := loseVMs(ctx, o, ours)
-	if err != nil {
+	if err := errors.Join(sleep(ctx, time.Until(oldEnough)), measure(ycNode)); err != nil {
 		return nil, err
 	}
 	if wrong := o.count(bystanders, isDeleted) + o.count(bystanders, isShutDown); wrong > 0 {
 		return nil, fmt.Errorf("%d Nodes whose VMs ran were tainted or deleted", wrong)
 	}
-	return slices.Concat(
-		lossRows("VM stopped to shutdown taint", taints, theirTaints, 12*time.Second),
-		lossRows("VM deleted to Node deleted", deletions, theirDeletions, 45*time.Second),
-	), nil
+	return rows, nil
 }
 
 // loseVMs stops half of the workers' VMs and deletes the others, by turns.
@@ -87,14 +102,4 @@ func loseVMs(ctx context.Context, o *observer, workers []*worker) (taints, delet
 		}
 	}
 	return taints, deletions, err
-}
-
-func lossRows(measure string, ours, theirs samples, limit time.Duration) []row {
-	return []row{
-		{measure: measure + ": median", ours: span(ours.median()), baseline: span(theirs.median())},
-		{
-			measure: fmt.Sprintf("%s: slowest of %d", measure, len(ours)),
-			ours:    span(ours.slowest()), baseline: span(theirs.slowest()), target: atMost(span(limit)),
-		},
-	}
 }

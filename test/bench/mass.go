@@ -39,34 +39,33 @@ func measureMass(ctx context.Context, s *stage) ([]row, error) {
 	pruner.Kill()
 	ourMistakes := o.count(survivors, isDeleted)
 
-	// The baseline looks at NotReady Nodes only. It is spared the 50 s that they take to get there.
-	doomed = s.addWorkers(half)
-	if err := s.establish(ctx, doomed, notReady); err != nil {
-		return nil, err
-	}
-	if _, err := s.startBaseline(ctx); err != nil {
-		return nil, err
-	}
-	theirs, err := deleteAtOnce(ctx, o, doomed)
-	if err != nil {
-		return nil, err
-	}
-
 	mass := fmt.Sprintf("Half of %d VMs deleted at once", 2*half)
-	return []row{
-		{
-			measure: mass + ": until all their Nodes are gone", ours: span(ours.slowest()), baseline: span(theirs.slowest()),
-			target: atMost(span(budgetsPace(2*half, half))),
-		},
-		{
-			measure: mass + ": most deletions in a minute", ours: count(ours.busiest(time.Minute - watchJitter)),
-			baseline: count(theirs.busiest(time.Minute - watchJitter)), target: atMost(count(budget(2 * half))),
-		},
-		{
-			measure: mass + ": other Nodes deleted", ours: count(ourMistakes),
-			baseline: count(o.count(survivors, isDeleted) - ourMistakes), target: none(),
-		},
-	}, nil
+	rows := []row{
+		{measure: mass + ": until all their Nodes are gone", ours: span(ours.slowest()), target: atMost(span(budgetsPace(2*half, half)))},
+		{measure: mass + ": most deletions in a minute", ours: count(ours.busiest(time.Minute - watchJitter)), target: atMost(count(budget(2 * half)))},
+		{measure: mass + ": other Nodes deleted", ours: count(ourMistakes), target: none()},
+	}
+	for _, who := range baselines() {
+		// A baseline looks at NotReady Nodes only. It is spared the 50 s that they take to get there.
+		doomed = s.addWorkers(half)
+		if err := s.establish(ctx, doomed, notReady); err != nil {
+			return nil, err
+		}
+		mistakesBefore := o.count(survivors, isDeleted)
+		baseline, err := s.startBaseline(ctx, who)
+		if err != nil {
+			return nil, err
+		}
+		theirs, err := deleteAtOnce(ctx, o, doomed)
+		if err != nil {
+			return nil, err
+		}
+		baseline.Kill()
+		rows[0].set(who, span(theirs.slowest()))
+		rows[1].set(who, count(theirs.busiest(time.Minute-watchJitter)))
+		rows[2].set(who, count(o.count(survivors, isDeleted)-mistakesBefore))
+	}
+	return rows, nil
 }
 
 func deleteAtOnce(ctx context.Context, o *observer, workers []*worker) (samples, error) {

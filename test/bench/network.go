@@ -21,45 +21,6 @@ const (
 	operationTime = time.Second
 )
 
-// contender is who serves the routes and the Services.
-type contender int
-
-const (
-	ycNode contender = iota
-	upstream
-	tunedUpstream
-)
-
-// compare measures each contender on a stage of its own, and gives each row once for each baseline.
-// measure returns its figures as the rows' own.
-func (s *stage) compare(ctx context.Context, measure func(context.Context, *stage, contender) ([]row, error)) ([]row, error) {
-	ours, err := measure(ctx, s, ycNode)
-	if err != nil {
-		return nil, err
-	}
-	theirs := map[contender][]row{}
-	for _, who := range []contender{upstream, tunedUpstream} {
-		other, err := s.open(ctx, harness.Options{})
-		if err != nil {
-			return nil, err
-		}
-		theirs[who], err = measure(ctx, other, who)
-		other.close()
-		if err != nil {
-			return nil, err
-		}
-	}
-	var rows []row
-	for i, r := range ours {
-		r.baseline = theirs[upstream][i].ours
-		rows = append(rows, r)
-		if r.baseline.text != "" {
-			rows = append(rows, row{measure: "The same, beside the tuned baseline", ours: r.ours, baseline: theirs[tunedUpstream][i].ours})
-		}
-	}
-	return rows, nil
-}
-
 // addRoutedWorkers creates VMs in one zone. The last few are in a second subnet.
 func (s *stage) addRoutedWorkers(n, inSecondSubnet int) []*worker {
 	s.cloud.AddSubnet("second", fakecloud.DefaultNetwork, fakecloud.DefaultZone)
@@ -94,7 +55,7 @@ func (s *stage) startContender(ctx context.Context, who contender) (err error) {
 	if who == ycNode {
 		_, err = s.startController(ctx, "--controllers=routes,load-balancers", "--cluster-name=bench", "--route-table-id="+routeTable, "--cluster-cidr=10.0.0.0/12")
 	} else {
-		_, err = s.startBaseline(ctx, "-route-table-id="+routeTable, fmt.Sprint("-tuned=", who == tunedUpstream))
+		_, err = s.startBaseline(ctx, who, "-route-table-id="+routeTable)
 	}
 	return err
 }

@@ -17,9 +17,13 @@ const (
 
 // footprint is what a number of Nodes costs.
 type footprint struct {
-	peak, baselinePeak   float64
-	start, baselineStart time.Duration
-	passes               samples
+	peak, start map[contender]quantity
+	passes      samples
+}
+
+// rowOf gives one of the figures for every contender.
+func rowOf(measure string, figures map[contender]quantity, bound target) row {
+	return row{measure: measure, ours: figures[ycNode], baseline: figures[upstream], tuned: figures[tunedUpstream], target: bound}
 }
 
 func measurePruner(ctx context.Context, s *stage) ([]row, error) {
@@ -38,12 +42,13 @@ func measurePruner(ctx context.Context, s *stage) ([]row, error) {
 	}
 	const peak, start, pass = "peak resident", "start to a full Node cache", "decision pass, median"
 	many := few * growth
-	steepest := max(large.peak/small.peak, large.start.Seconds()/small.start.Seconds(), large.passes.median().Seconds()/small.passes.median().Seconds())
+	steepest := max(large.peak[ycNode].value/small.peak[ycNode].value, large.start[ycNode].value/small.start[ycNode].value,
+		large.passes.median().Seconds()/small.passes.median().Seconds())
 	return []row{
-		{measure: at(few, peak), ours: memory(small.peak), baseline: memory(small.baselinePeak)},
-		{measure: at(many, peak), ours: memory(large.peak), baseline: memory(large.baselinePeak), target: atMost(memory(64 * mebibyte))},
-		{measure: at(few, start), ours: span(small.start), baseline: span(small.baselineStart)},
-		{measure: at(many, start), ours: span(large.start), baseline: span(large.baselineStart)},
+		rowOf(at(few, peak), small.peak, target{}),
+		rowOf(at(many, peak), large.peak, atMost(memory(64*mebibyte))),
+		rowOf(at(few, start), small.start, target{}),
+		rowOf(at(many, start), large.start, target{}),
 		{measure: at(few, pass), ours: span(small.passes.median())},
 		{measure: at(many, pass), ours: span(large.passes.median()), target: under(span(20 * time.Millisecond))},
 		{measure: at(many, "decision pass, slowest"), ours: span(large.passes.slowest())},
@@ -58,22 +63,27 @@ func (s *stage) footprintAfterAdding(ctx context.Context, nodes int) (f footprin
 		return f, err
 	}
 
-	began := time.Now()
-	baseline, err := s.startBaseline(ctx)
-	if err != nil {
-		return f, err
+	f.peak = map[contender]quantity{}
+	f.start = map[contender]quantity{}
+	for _, who := range baselines() {
+		began := time.Now()
+		baseline, err := s.startBaseline(ctx, who)
+		if err != nil {
+			return f, err
+		}
+		f.start[who] = span(time.Since(began))
+		if err := sleep(ctx, 2*time.Second); err != nil {
+			return f, err
+		}
+		peak, err := peakResident(baseline.Process)
+		if err != nil {
+			return f, err
+		}
+		f.peak[who] = memory(peak)
+		baseline.Kill()
 	}
-	f.baselineStart = time.Since(began)
-	if err := sleep(ctx, 2*time.Second); err != nil {
-		return f, err
-	}
-	f.baselinePeak, err = peakResident(baseline.Process)
-	if err != nil {
-		return f, err
-	}
-	baseline.Kill()
 
-	began = time.Now()
+	began := time.Now()
 	pruner, err := s.launchPruner(ctx)
 	if err != nil {
 		return f, err
@@ -83,22 +93,23 @@ func (s *stage) footprintAfterAdding(ctx context.Context, nodes int) (f footprin
 	}); err != nil {
 		return f, err
 	}
-	f.start = time.Since(began)
-	f.passes, err = passesUntilLabelled(ctx, pruner, nodes)
+	f.start[ycNode] = span(time.Since(began))
+	f.passes, err = passesUntilLabeled(ctx, pruner, nodes)
 	if err != nil {
 		return f, err
 	}
-	f.peak, err = peakResident(pruner.Process)
+	peak, err := peakResident(pruner.Process)
 	if err != nil {
 		return f, err
 	}
+	f.peak[ycNode] = memory(peak)
 	// A clean stop frees the Lease for the next one.
 	return f, pruner.Stop()
 }
 
-// passesUntilLabelled scrapes more often than the pruner decides, so each step
+// passesUntilLabeled scrapes more often than the pruner decides, so each step
 // in the histogram's sum is one pass.
-func passesUntilLabelled(ctx context.Context, pruner *harness.Program, nodes int) (samples, error) {
+func passesUntilLabeled(ctx context.Context, pruner *harness.Program, nodes int) (samples, error) {
 	var (
 		passes samples
 		seen   uint64
@@ -119,8 +130,8 @@ func passesUntilLabelled(ctx context.Context, pruner *harness.Program, nodes int
 		if len(passes) < leastPasses {
 			return false, nil
 		}
-		labelled, err := pruner.Metric("yc_node_pruner_api_writes_total", "result=ok")
-		return int(labelled) >= nodes, err
+		labeled, err := pruner.Metric("yc_node_pruner_api_writes_total", "result=ok")
+		return int(labeled) >= nodes, err
 	})
 	return passes, err
 }

@@ -20,7 +20,7 @@ func realisticVM(serial int) fakecloud.Spec {
 		Zone: "ru-central1-" + []string{"a", "b", "d"}[serial%3],
 		Labels: map[string]string{
 			"cluster": "production", "node-group": "general", "environment": "production", "team": "platform",
-			"cost-centre": "infrastructure", "managed-by": "terraform", "instance-group-id": "cl10example0000group", "role": "worker",
+			"cost-center": "infrastructure", "managed-by": "terraform", "instance-group-id": "cl10example0000group", "role": "worker",
 		},
 		ServiceAccount: "aje0example00workers",
 	}

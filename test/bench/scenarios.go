@@ -41,6 +41,7 @@ type scenario struct {
 func scenarios() []scenario {
 	return []scenario{
 		{"join", alone, measureJoin, harness.Options{}},
+		{"policy", alone, measurePolicy, harness.Options{}},
 		{"start", alone, measureStart, harness.Options{}},
 		{"address", throughout, measureAddress, harness.Options{}},
 		{"declared", alone, measureDeclared, harness.Options{}},
@@ -50,6 +51,7 @@ func scenarios() []scenario {
 		{"agent", together, measureAgent, harness.Options{Audit: true}},
 		{"pruner", last, measurePruner, harness.Options{}},
 		{"pruner-oldest", last, measurePruner, harness.Options{KubernetesVersion: oldestKubernetes}},
+		{"scale", alone, measureScale, harness.Options{}},
 		{"reactions", alone, measureReactions, harness.Options{}},
 		{"controller", last, measureController, harness.Options{}},
 		{"routes", alone, measureRoutes, harness.Options{}},

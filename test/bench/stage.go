@@ -18,10 +18,11 @@ const cloudLatency = 20 * time.Millisecond
 // baseline take turns on it, since each would do the other's work.
 type stage struct {
 	*bench
-	cloud   *fakecloud.Cloud
-	cluster *harness.Cluster
-	version string // the API server's
-	workers int    // how many it has ever had
+	cloud     *fakecloud.Cloud
+	cluster   *harness.Cluster
+	version   string // the API server's
+	hasPolicy bool
+	workers   int // how many it has ever had
 	// stopObserving keeps a watch from complaining when the API server goes.
 	stopObserving func()
 }
@@ -41,7 +42,7 @@ func (b *bench) open(ctx context.Context, options harness.Options) (*stage, erro
 	version, err := cluster.Client.Discovery().ServerVersion()
 	if err == nil {
 		s.version = strings.TrimPrefix(version.GitVersion, "v")
-		err = s.installPolicy(ctx)
+		err = s.setPolicy(ctx, true)
 	}
 	if err != nil {
 		s.close()
@@ -90,7 +91,7 @@ func (s *stage) startPruner(ctx context.Context, args ...string) (*harness.Progr
 	return pruner, poll(ctx, 100*time.Millisecond, "the pruner's first listing", func() (bool, error) { return trusts(pruner) })
 }
 
-// trusts reports whether the pruner's last listing was whole and trusted.
+// trusts reports whether the pruner's last listing was complete and trusted.
 func trusts(pruner *harness.Program) (bool, error) {
 	families, err := pruner.Metrics()
 	folders := families["yc_node_pruner_listing_believable"].GetMetric()
@@ -105,13 +106,13 @@ type baseline struct {
 
 // startBaseline returns once the controllers run on a full cache. As an
 // administrator, they are exempt from the API server's flow control.
-func (s *stage) startBaseline(ctx context.Context, args ...string) (*baseline, error) {
+func (s *stage) startBaseline(ctx context.Context, who contender, args ...string) (*baseline, error) {
 	build, err := buildinfo.ReadFile(s.baseline)
 	if err != nil {
 		return nil, fmt.Errorf("reading the baseline, which make bench builds: %w", err)
 	}
 	process, err := s.cluster.StartProcess([]string{"IAM_TOKEN=" + s.cloud.IssueIAMToken(fakecloud.DefaultAccount)}, s.baseline,
-		append(args, "-kubeconfig="+s.cluster.AdminKubeconfig, "-endpoint="+s.cloud.Endpoint(), "-folder-id="+fakecloud.DefaultFolder)...)
+		append(args, fmt.Sprint("-tuned=", who == tunedUpstream), "-kubeconfig="+s.cluster.AdminKubeconfig, "-endpoint="+s.cloud.Endpoint(), "-folder-id="+fakecloud.DefaultFolder)...)
 	if err != nil {
 		return nil, err
 	}

@@ -59,21 +59,34 @@ func ratioAtLeast(ratio float64) target {
 	return target{"ratio at least " + times(ratio).text, func(r row) bool { return r.baseline.value >= ratio*r.ours.value }}
 }
 
+func tunedRatioAtLeast(ratio float64) target {
+	return target{"tuned ratio at least " + times(ratio).text, func(r row) bool { return r.tuned.value >= ratio*r.ours.value }}
+}
+
 func (t target) and(other target) target {
 	return target{t.text + ", " + other.text, func(r row) bool { return t.met(r) && other.met(r) }}
 }
 
 type row struct {
-	measure        string
-	ours, baseline quantity
-	target         target
+	measure               string
+	ours, baseline, tuned quantity
+	target                target
+}
+
+// set fills a contender's column.
+func (r *row) set(who contender, figure quantity) {
+	*[]*quantity{ycNode: &r.ours, upstream: &r.baseline, tunedUpstream: &r.tuned}[who] = figure
+}
+
+func (r row) ratio(theirs quantity) string {
+	if theirs.text == "" || r.ours.value == 0 {
+		return ""
+	}
+	return times(theirs.value / r.ours.value).text
 }
 
 func (r row) cells() []string {
-	var ratio, verdict string
-	if r.baseline.text != "" && r.ours.value > 0 {
-		ratio = times(r.baseline.value / r.ours.value).text
-	}
+	var verdict string
 	switch {
 	case r.target.met == nil:
 	case r.target.met(r):
@@ -81,12 +94,12 @@ func (r row) cells() []string {
 	default:
 		verdict = "**missed**"
 	}
-	return []string{r.measure, r.ours.text, r.baseline.text, ratio, r.target.text, verdict}
+	return []string{r.measure, r.ours.text, r.baseline.text, r.ratio(r.baseline), r.tuned.text, r.ratio(r.tuned), r.target.text, verdict}
 }
 
 func table(rows []row) string {
 	var text strings.Builder
-	text.WriteString("| Measure | yc-node | Baseline | Ratio | Target | Result |\n|---|--:|--:|--:|---|---|\n")
+	text.WriteString("| Measure | yc-node | Baseline | Ratio | Tuned | Ratio | Target | Result |\n|---|--:|--:|--:|--:|--:|---|---|\n")
 	for _, r := range rows {
 		fmt.Fprintf(&text, "| %s |\n", strings.Join(r.cells(), " | "))
 	}

@@ -45,7 +45,7 @@ func (s *stage) register(ctx context.Context, w *worker) (*corev1.Node, error) {
 }
 
 // A trait sets an established Node apart from the usual one, which is Ready,
-// fully labelled, and has a Lease that is not being renewed.
+// fully labeled, and has a Lease that is not being renewed.
 type trait func(*harness.KubeletOptions)
 
 func notReady(o *harness.KubeletOptions) { o.NotReady = true }

@@ -16,20 +16,6 @@ import (
 	"github.com/yc-node/yc-node/test/harness"
 )
 
-// addMachine adds a preemptible VM whose kubelet goes down and comes up with it.
-func (s *stage) addMachine(ctx context.Context, name string) (*fakecloud.VM, error) {
-	vm := s.cloud.AddVM(fakecloud.Spec{Name: name, Preemptible: true})
-	options := harness.InitializedOn(vm)
-	options.BootID = "boot-0"
-	options.LeasePeriod = leasePeriod
-	kubelet, err := s.cluster.StartKubelet(ctx, options)
-	if err != nil {
-		return nil, err
-	}
-	kubelet.FollowPower(vm)
-	return vm, s.answerOn(ctx, vm)
-}
-
 func (s *stage) startController(ctx context.Context) (err error) {
 	s.cloud.GrantRoles(fakecloud.DefaultAccount, fakecloud.DefaultFolder, fakecloud.Operator)
 	s.cloud.GrantNetworkRoles()
@@ -38,22 +24,25 @@ func (s *stage) startController(ctx context.Context) (err error) {
 		Binary: filepath.Join(s.bin, harness.ControllerName),
 		Args:   []string{"--controllers=preempted,reboots,load-balancers", "--cluster-name=demo", "--interval=" + interval.String()},
 	})
-	return err
+	if err != nil {
+		return err
+	}
+	return s.controller.WaitReady(ctx)
 }
 
 func (s *stage) preempt(ctx context.Context) error {
-	if _, err := s.addMachine(ctx, "worker-4"); err != nil {
+	if _, err := s.addNode(ctx, fakecloud.Spec{Name: "worker-4", Preemptible: true}); err != nil {
 		return err
 	}
-	vm, err := s.addMachine(ctx, "worker-5")
+	m, err := s.addNode(ctx, fakecloud.Spec{Name: "worker-5", Preemptible: true})
 	if err != nil {
 		return err
 	}
 	if err := s.startController(ctx); err != nil {
 		return err
 	}
-	err = s.expect(ctx, "worker-5 is back in a new boot, and worker-3, which was not preempted, stays stopped", vm.Preempt, holds(vm, func(node *corev1.Node) bool {
-		return node.Status.NodeInfo.BootID != "boot-0" && len(node.Spec.Taints) == 0
+	err = s.expect(ctx, "worker-5 is back in a new boot, and worker-3, which was not preempted, stays stopped", m.Preempt, holds(m.VM, func(node *corev1.Node) bool {
+		return strings.HasSuffix(node.Status.NodeInfo.BootID, "-boot-1") && len(node.Spec.Taints) == 0
 	}))
 	if err != nil {
 		return err

@@ -9,17 +9,24 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"syscall"
 )
 
 const exitInterrupted = 130
 
 func main() {
-	keep := flag.Bool("keep", false, "leave the cluster up at the end, until Ctrl-C")
+	bin := flag.String("bin", "bin", "the folder of the three programs")
+	keep := flag.Bool("keep", false, "leave the cluster up at the end as a playground, until Ctrl-C")
+	scenes := flag.Bool("scenes", true, "play the scenes")
+	socket := flag.String("control", "", "send the arguments to the playground at this socket, as the command cloud does")
 	flag.Parse()
+	if *socket != "" {
+		os.Exit(sendCommand(*socket, flag.Args()))
+	}
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	err := run(ctx, *keep)
+	err := run(ctx, *bin, *scenes, *keep)
 	interrupted := ctx.Err() != nil
 	stop()
 	switch {
@@ -32,13 +39,21 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, keep bool) (err error) {
-	s := &stage{}
+func run(ctx context.Context, bin string, withScenes, keep bool) (err error) {
+	s := &stage{machines: map[string]*machine{}}
+	s.bin, err = filepath.Abs(bin)
+	if err != nil {
+		return err
+	}
 	defer func() { err = errors.Join(err, s.close()) }()
 	if err := s.open(ctx); err != nil {
 		return err
 	}
-	for i, scene := range s.scenes() {
+	scenes := s.scenes()
+	if !withScenes {
+		scenes = []scene{scenes[0], {"The optional yc-node-controller starts", s.startController}}
+	}
+	for i, scene := range scenes {
 		fmt.Printf("\n== %d. %s\n", i+1, scene.title)
 		if err := scene.play(ctx); err != nil {
 			return fmt.Errorf("scene %d: %w%s", i+1, err, s.logs())
@@ -48,8 +63,8 @@ func run(ctx context.Context, keep bool) (err error) {
 		return err
 	}
 	if keep {
-		return s.holdOpen(ctx)
+		return s.servePlayground(ctx)
 	}
-	fmt.Println("\nThat is all. To explore this cluster with kubectl, run: make demo KEEP=1")
+	fmt.Println("\nThat is all. To try things yourself, run: make playground")
 	return nil
 }

@@ -68,17 +68,16 @@ func (s *stage) show(ctx context.Context, outcome string, took time.Duration) er
 func (s *stage) join(ctx context.Context) error {
 	start := time.Now()
 	var kubelets errgroup.Group
-	for _, w := range s.workers {
-		kubelets.Go(func() (err error) {
-			w.kubelet, err = s.cluster.StartKubelet(ctx, harness.KubeletOptions{Name: w.vm.Name(), LeasePeriod: leasePeriod})
-			return err
-		})
+	for _, m := range s.machines {
+		kubelets.Go(func() error { return m.startKubelet(ctx) })
 	}
 	err := s.nodes.await(ctx, sceneLimit, func(nodes nodesByName) bool {
-		return !slices.ContainsFunc(s.workers, func(w *worker) bool {
-			node := nodes[w.vm.Name()]
-			return node == nil || !harness.Initialized(node)
-		})
+		for name := range s.machines {
+			if nodes[name] == nil || !harness.Initialized(nodes[name]) {
+				return false
+			}
+		}
+		return true
 	})
 	took := time.Since(start)
 	if err := errors.Join(kubelets.Wait(), err); err != nil {
@@ -91,14 +90,14 @@ func (s *stage) join(ctx context.Context) error {
 
 func (s *stage) attachPublicIP(ctx context.Context) error {
 	const address = "203.0.113.7"
-	vm := s.workers[0].vm
+	vm := s.machines["worker-1"].VM
 	return s.expect(ctx, "the Node has the address", func() { vm.SetPublicIP(address) }, holds(vm, func(node *corev1.Node) bool {
 		return slices.Contains(harness.Addresses(node, corev1.NodeExternalIP), address)
 	}))
 }
 
 func (s *stage) editMetadata(ctx context.Context) error {
-	vm := s.workers[1].vm
+	vm := s.machines["worker-2"].VM
 	edit := func() { vm.SetAttribute("k8s-node-labels", teamLabel+"=search") }
 	return s.expect(ctx, "the Node has the label", edit, holds(vm, func(node *corev1.Node) bool {
 		return node.Labels[teamLabel] == "search"
@@ -106,13 +105,8 @@ func (s *stage) editMetadata(ctx context.Context) error {
 }
 
 func (s *stage) stopVM(ctx context.Context) error {
-	w := s.workers[2]
-	w.powerOff()
-	if err := w.kubelet.SetReady(ctx, false); err != nil {
-		return err
-	}
-	stop := func() { w.vm.SetStatus(fakecloud.Stopped) }
-	return s.expect(ctx, "the pruner has tainted the Node, and kept it", stop, holds(w.vm, func(node *corev1.Node) bool {
+	vm := s.machines["worker-3"].VM
+	return s.expect(ctx, "the pruner has tainted the Node, and kept it", vm.Stop, holds(vm, func(node *corev1.Node) bool {
 		return harness.HasTaint(node, harness.ShutdownTaint)
 	}))
 }
@@ -129,7 +123,7 @@ func (s *stage) denyEverything(ctx context.Context) error {
 	} {
 		fmt.Printf("%s, for twice the grace period ...\n", act.story)
 		s.cloud.SetFaults(act.faults)
-		err := s.nodes.await(ctx, 2*gracePeriod, func(nodes nodesByName) bool { return len(nodes) < len(s.workers) })
+		err := s.nodes.await(ctx, 2*gracePeriod, func(nodes nodesByName) bool { return len(nodes) < len(s.machines) })
 		if err == nil {
 			return errors.New("a Node was deleted")
 		} else if !errors.Is(err, errTimedOut) {
@@ -143,12 +137,14 @@ func (s *stage) denyEverything(ctx context.Context) error {
 }
 
 func (s *stage) deleteVM(ctx context.Context) error {
-	w := s.workers[1]
+	m := s.machines["worker-2"]
 	s.cloud.SetFaults(fakecloud.Faults{})
-	w.powerOff()
-	return s.expect(ctx, "the Node is gone, its VM missing and its kubelet silent for the grace period", w.vm.Delete, func(nodes nodesByName) bool {
-		return nodes[w.vm.Name()] == nil && len(nodes) == len(s.workers)-1
+	var removeErr error
+	remove := func() { removeErr = m.remove(ctx) }
+	err := s.expect(ctx, "the Node is gone, since its VM was missing and its kubelet silent for the grace period", remove, func(nodes nodesByName) bool {
+		return nodes[m.Name()] == nil && len(nodes) == len(s.machines)
 	})
+	return errors.Join(removeErr, err)
 }
 
 func (s *stage) plan(ctx context.Context) error {

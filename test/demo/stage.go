@@ -18,19 +18,6 @@ const (
 	leasePeriod = time.Second
 )
 
-// worker is a VM and what runs on it.
-type worker struct {
-	vm      *fakecloud.VM
-	agent   *harness.Program
-	kubelet *harness.Kubelet
-}
-
-// powerOff ends what runs on the VM.
-func (w *worker) powerOff() {
-	w.kubelet.Stop()
-	w.agent.Kill()
-}
-
 // stage is all that the scenes play on.
 type stage struct {
 	bin     string
@@ -38,19 +25,14 @@ type stage struct {
 	cluster *harness.Cluster
 	watcher *harness.TaintWatcher
 	nodes   *nodeView
-	workers []*worker
-	pruner  *harness.Program
+	// machines has the VMs that exist, by name.
+	machines map[string]*machine
+	pruner   *harness.Program
 	// controller is nil until its first scene.
 	controller *harness.Program
 }
 
-func (s *stage) open(ctx context.Context) error {
-	root, err := harness.Root()
-	if err != nil {
-		return err
-	}
-	s.bin = filepath.Join(root, "bin")
-
+func (s *stage) open(ctx context.Context) (err error) {
 	fmt.Println("Starting etcd, kube-apiserver and a fake Yandex Cloud on 127.0.0.1 ...")
 	s.cloud, err = fakecloud.Start(fakecloud.Options{})
 	if err != nil {
@@ -71,12 +53,9 @@ func (s *stage) open(ctx context.Context) error {
 
 	fmt.Println("Starting bin/yc-node-agent on each of three VMs, and one bin/yc-node-pruner. Kubelets are simulated.")
 	for i, zone := range []string{"ru-central1-a", "ru-central1-b", "ru-central1-d"} {
-		w := &worker{vm: s.cloud.AddVM(fakecloud.Spec{Name: fmt.Sprintf("worker-%d", i+1), Zone: zone})}
-		w.agent, err = s.cluster.StartAgent(ctx, w.vm, harness.Launch{Binary: filepath.Join(s.bin, harness.AgentName)})
-		if err != nil {
+		if _, err := s.addMachine(ctx, fakecloud.Spec{Name: fmt.Sprintf("worker-%d", i+1), Zone: zone}); err != nil {
 			return err
 		}
-		s.workers = append(s.workers, w)
 	}
 	s.pruner, err = s.startPruner(ctx, "")
 	if err != nil {
@@ -84,12 +63,7 @@ func (s *stage) open(ctx context.Context) error {
 	}
 	fmt.Printf("Shortened: --interval=%s (from 10s), --grace-period=%s (30s), --min-node-age=0 (2m), kubelet heartbeats %s (10s).\n",
 		interval, gracePeriod, leasePeriod)
-	for _, program := range s.programs() {
-		if err := program.WaitReady(ctx); err != nil {
-			return err
-		}
-	}
-	return nil
+	return s.pruner.WaitReady(ctx)
 }
 
 func (s *stage) startPruner(ctx context.Context, command string) (*harness.Program, error) {
@@ -111,37 +85,23 @@ func (s *stage) close() error {
 	return s.cluster.Stop()
 }
 
-func (s *stage) programs() []*harness.Program {
-	programs := []*harness.Program{s.pruner}
-	if s.controller != nil {
-		programs = append(programs, s.controller)
+// programs are by the name that `cloud logs` takes.
+func (s *stage) programs() map[string]*harness.Program {
+	programs := map[string]*harness.Program{}
+	for name, m := range s.machines {
+		programs[name] = m.runningAgent()
 	}
-	for _, w := range s.workers {
-		programs = append(programs, w.agent)
+	programs["pruner"] = s.pruner
+	if s.controller != nil {
+		programs["controller"] = s.controller
 	}
 	return programs
 }
 
 func (s *stage) logs() string {
 	var logs strings.Builder
-	for _, program := range s.programs() {
-		fmt.Fprintf(&logs, "\n--- %s\n%s", program, program.Logs())
+	for name, program := range s.programs() {
+		fmt.Fprintf(&logs, "\n--- %s\n%s", name, program.Logs())
 	}
 	return logs.String()
-}
-
-func (s *stage) holdOpen(ctx context.Context) error {
-	kubectl, err := harness.Tool("kubectl")
-	if err != nil {
-		return err
-	}
-	fmt.Printf(`
-The cluster stays up until Ctrl-C. In another terminal:
-
-  export KUBECONFIG=%s
-  %[2]s get nodes -o wide
-  %[2]s get events
-`, s.cluster.AdminKubeconfig, kubectl)
-	<-ctx.Done()
-	return nil
 }

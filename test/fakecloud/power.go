@@ -32,6 +32,13 @@ func (vm *VM) Preempt() {
 // Stop stops the VM as a person does.
 func (vm *VM) Stop() { vm.stop("Stop instance", &computepb.StopInstanceMetadata{InstanceId: vm.id}) }
 
+// Start starts a stopped VM as a person does.
+func (vm *VM) Start() {
+	vm.operations.record(change{folder: vm.Spec().Folder, resource: vm.id, description: "Start instance", metadata: &computepb.StartInstanceMetadata{InstanceId: vm.id}})
+	vm.SetStatus(Running)
+	vm.power(true)
+}
+
 // ShutDownGuest stops the VM as its own operating system does.
 func (vm *VM) ShutDownGuest() {
 	vm.stop("Instance guest stop processing", &computepb.GuestStopInstanceMetadata{InstanceId: vm.id})

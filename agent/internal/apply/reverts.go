@@ -101,7 +101,7 @@ func likelyCause(change plan.ChangeID, node *corev1.Node) string {
 	cause := "Another controller probably manages it too: find it with `kubectl get node " + node.Name +
 		" --show-managed-fields -o yaml`, and leave it to one of the two."
 	if change.Field == plan.Taint && !change.Remove {
-		cause += " If it is a start-up taint that a CNI or a driver lifts, move it to the metadata key k8s-node-boot-taints (or bootTaints in the config), " +
+		cause += " If it is a start-up taint that a CNI or a driver removes, move it to the metadata key k8s-node-boot-taints (or bootTaints in the config), " +
 			"and name it in cluster-autoscaler's --startup-taint."
 	}
 	return cause

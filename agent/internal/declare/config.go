@@ -83,7 +83,7 @@ func ParseConfig(name, text string) (Config, error) {
 			break
 		}
 		if !fitsWhenExpanded(root) {
-			return Config{}, fmt.Errorf("%s: with its aliases written out it is over the limit of %d MiB, or never ends; use fewer aliases", name, maxExpandedBytes>>20)
+			return Config{}, fmt.Errorf("%s: with its aliases expanded it is over the limit of %d MiB, or never ends; use fewer aliases", name, maxExpandedBytes>>20)
 		}
 		config = r.config(root)
 		seen = true
@@ -109,7 +109,7 @@ func (r *reader) config(root *yaml.Node) Config {
 		"gates":       func(n *yaml.Node, path string) { c.Gates, gates = r.gates(n, path), n },
 	})
 	if c.Gates.Any() && len(c.BootTaints) == 0 {
-		r.fail(gates, "gates", "gates lift boot taints, and there is none; add bootTaints")
+		r.fail(gates, "gates", "gates only remove boot taints, and none is declared; add bootTaints")
 	}
 	return c
 }

@@ -12,7 +12,7 @@ import (
 // VMLabels returns the chosen labels of a VM as Node labels under a prefix.
 func VMLabels(vm metadata.Instance, chosen []string, prefix string) []Entry {
 	if len(chosen) > 0 && vm.FolderID == "" {
-		return []Entry{{Source: "the VM's labels", Fault: "the metadata reply has no vendor part, which holds them"}}
+		return []Entry{{Source: "the VM's labels", Fault: "the metadata reply does not include them"}}
 	}
 	var entries []Entry
 	for _, key := range chosen {

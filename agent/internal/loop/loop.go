@@ -54,7 +54,7 @@ func Run(ctx context.Context, d daemon.Daemon, s settings.Settings, config decla
 		host:   host.NewObserver(sources.wake),
 		writer: &apply.Writer{API: d.Client, DryRun: s.DryRun},
 		metadataUp: promauto.With(d.Metrics).NewGauge(prometheus.GaugeOpts{
-			Name: "metadata_up", Help: "1 if the last metadata reply was whole and valid.",
+			Name: "metadata_up", Help: "1 if the last metadata reply was complete and valid.",
 		}),
 		initialized: promauto.With(d.Metrics).NewGauge(prometheus.GaugeOpts{
 			Name: "node_initialized", Help: "1 if the Node has a providerID and no uninitialized taint.",
@@ -111,7 +111,7 @@ func (l *loop) turn(ctx context.Context) outcome {
 	}
 	if seen.configFault != nil {
 		warnings = append(warnings, l.notice(seen.node, reason.ConfigInvalid,
-			fmt.Sprintf("The config file cannot be reloaded, so the last good one stays in force. Correct it: %v", seen.configFault)))
+			fmt.Sprintf("The config file cannot be reloaded, so the last good one stays in use. Correct it: %v", seen.configFault)))
 	}
 	if message := l.Client.CertificateWarning(); message != "" {
 		warnings = append(warnings, l.notice(seen.node, reason.CertificateExpiring, message))

@@ -124,9 +124,9 @@ func (d *draft) liftBootTaints(ours []string, want wanted, gatesPassed bool) (re
 		}
 		lifted := false
 		if !want.mayDeclare(id) && !d.in.VM.NoAttributes {
-			lifted = d.edit(refusable(remove(Taint, id, "no longer being declared")))
+			lifted = d.edit(refusable(remove(Taint, id, "a declaration that was removed")))
 		} else if gatesPassed {
-			lifted = d.edit(refusable(remove(Taint, id, "the gates having passed")))
+			lifted = d.edit(refusable(remove(Taint, id, "the boot gates, which have passed")))
 		}
 		if !lifted {
 			remaining = append(remaining, id)

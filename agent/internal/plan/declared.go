@@ -133,7 +133,7 @@ func (d *draft) removeUndeclared(field Field, want wanted, ours []string) (stayi
 		}
 		removed := false
 		if !want.mayDeclare(key) && !d.attributesMissing(field, key) {
-			removed = d.edit(refusable(remove(field, key, "no longer being declared")))
+			removed = d.edit(refusable(remove(field, key, "a declaration that was removed")))
 		}
 		if !removed {
 			staying = append(staying, key)

@@ -61,7 +61,7 @@ func (d *draft) mayMake(c Change) bool {
 	const fix = "If the admission policy refused it, add the key to the chart value allowedKeys."
 	switch {
 	case c.Field == Condition:
-		d.warn(reason.WriteFailed, "The %s was refused, and all else goes on. Look for an admission policy or webhook on nodes/status. The API server said: %s",
+		d.warn(reason.WriteFailed, "The %s was refused. Other changes are still made. Look for an admission policy or webhook on nodes/status. The API server said: %s",
 			c.Target(), refusal)
 	case c.Remove:
 		d.warn(reason.RemovalRefused, "The %s stays, since its removal was refused. %s The API server said: %s", c.Target(), fix, refusal)

@@ -42,7 +42,7 @@ func (d *draft) anotherVMsNode() {
 	runsHere := node.Status.NodeInfo.BootID != "" && node.Status.NodeInfo.BootID == d.in.Settings.BootID
 	effect := "leaves the Node unchanged"
 	if runsHere && namedInstance(node) != "" {
-		d.edit(refusable(set(Taint, taintID(keys.TaintWrongVM, corev1.TaintEffectNoSchedule), "", "the Node naming another VM")))
+		d.edit(refusable(set(Taint, taintID(keys.TaintWrongVM, corev1.TaintEffectNoSchedule), "", "the providerID, which names another VM")))
 		effect = "keeps new pods off with the taint " + keys.TaintWrongVM + ", and changes nothing else"
 	}
 	d.warn(reason.ProviderIDMismatch, "The Node has the providerID %.200q, but this VM is %s, so the agent %s. A providerID cannot be edited. %s",

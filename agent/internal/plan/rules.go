@@ -54,7 +54,7 @@ func (d *draft) identity() {
 	default:
 		d.require(set(Annotation, keys.AnnotationInstanceID, d.in.VM.ID, fromMetadata))
 	}
-	d.edit(refusable(remove(Taint, taintID(keys.TaintWrongVM, corev1.TaintEffectNoSchedule), "the Node being this VM's")))
+	d.edit(refusable(remove(Taint, taintID(keys.TaintWrongVM, corev1.TaintEffectNoSchedule), "the providerID, which names this VM")))
 }
 
 // topology is rule 3.
@@ -96,7 +96,7 @@ func (d *draft) declarations() {
 	if err != nil {
 		d.warn(reason.RecordUnreadable,
 			"The annotation %s cannot be read: %v. Until it can, the agent removes nothing that is no longer declared. "+
-				"Upgrade the agent, or start afresh with `kubectl annotate node %s %[1]s-`.", keys.AnnotationManaged, err, d.Want.Name)
+				"Upgrade the agent, or reset it with `kubectl annotate node %s %[1]s-`.", keys.AnnotationManaged, err, d.Want.Name)
 	}
 	declared := d.declared()
 	ourTaints := was.Taints
@@ -173,7 +173,7 @@ func (d *draft) initialize() {
 	}
 	for _, taint := range d.in.Node.Spec.Taints {
 		if taint.Key == keys.TaintUninitialized {
-			d.edit(remove(Taint, taintID(taint.Key, taint.Effect), "the Node being complete"))
+			d.edit(remove(Taint, taintID(taint.Key, taint.Effect), "the finished initialization"))
 		}
 	}
 }

@@ -34,15 +34,15 @@ type Settings struct {
 func (s *Settings) Declare(flags cli.FlagSet, program cli.Program) {
 	flags.Text(&s.NodeName, "node-name", "", "The Node's `name`. Default: the hostname, in lower case.")
 	flags.Also("node-name", "NODE_NAME")
-	flags.List(&s.internalSubnets, "internal-subnets", "A `list` of subnet IDs or CIDRs whose NICs give InternalIPs. Default: all but the external.")
-	flags.List(&s.externalSubnets, "external-subnets", "A `list` of subnet IDs or CIDRs whose NICs give ExternalIPs.")
-	flags.BoolVar(&s.Plan.NoExternalIPs, "no-external-ips", false, "Publish no ExternalIPs, as k3s's ServiceLB needs behind NAT.")
-	flags.Text(&s.ConfigPath, "config", "", "A YAML `file` of labels, annotations, taints, boot taints and gates, followed as it changes.")
-	flags.List((*[]string)(&s.Plan.AllowedKeys), "allowed-keys", "A `list` of reserved keys that may be declared. One that ends in / is a prefix.")
+	flags.List(&s.internalSubnets, "internal-subnets", "A `list` of subnet IDs or CIDRs whose addresses become InternalIPs. Default: all except --external-subnets.")
+	flags.List(&s.externalSubnets, "external-subnets", "A `list` of subnet IDs or CIDRs whose addresses become ExternalIPs.")
+	flags.BoolVar(&s.Plan.NoExternalIPs, "no-external-ips", false, "Give the Node no ExternalIP. k3s's ServiceLB needs this.")
+	flags.Text(&s.ConfigPath, "config", "", "A YAML `file` of labels, annotations, taints, boot taints and gates. Edits apply without a restart.")
+	flags.List((*[]string)(&s.Plan.AllowedKeys), "allowed-keys", "A `list` of keys under kubernetes.io, k8s.io or yc-node/ that the agent may set. An entry that ends in / is a prefix.")
 	flags.List(&s.Plan.VMLabels, "vm-labels", "A `list` of the VM's labels to copy to the Node.")
 	flags.Text(&s.Plan.VMLabelPrefix, "vm-label-prefix", "vm.yandex.cloud/", "The `prefix` of a copied VM label's key.")
-	flags.Text(&s.Plan.RebootRequiredFile, "reboot-required-file", "", "A `file`, such as /run/reboot-required, whose existence sets the condition yc-node/RebootRequired.")
-	flags.Text(&s.bootIDFile, "boot-id-file", "/proc/sys/kernel/random/boot_id", "A `file` whose text differs at each boot.")
+	flags.Text(&s.Plan.RebootRequiredFile, "reboot-required-file", "", "While this `file` exists, set the condition yc-node/RebootRequired. Usually /run/reboot-required.")
+	flags.Text(&s.bootIDFile, "boot-id-file", "/proc/sys/kernel/random/boot_id", "The `file` that holds the ID of the current boot.")
 	s.Flags.Declare(flags, program)
 }
 

@@ -350,7 +350,7 @@ func (d *decider) publish(service *corev1.Service, balancer *cloud.Balancer) {
 func (d *decider) release(service *corev1.Service, balancer *cloud.Balancer) {
 	switch {
 	case !slices.Contains(service.Finalizers, finalizer):
-		d.leave(about(service), balancer, "its Service has let go of it")
+		d.leave(about(service), balancer, "its Service no longer has the finalizer")
 	case balancer == nil:
 		if !d.inDoubt() && d.isSurelyGone(service.UID) {
 			d.removeFinalizer(service)

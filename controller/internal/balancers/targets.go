@@ -77,7 +77,7 @@ func (w *world) targetOf(node *corev1.Node, network string) (*target, error) {
 
 func (t *targets) skip(node *corev1.Node, why error) {
 	if why != nil {
-		t.warnings = append(t.warnings, fleet.Warning(node, reason.TargetSkipped, "The Node is no target of the load balancers, since "+control.Sentence(why)))
+		t.warnings = append(t.warnings, fleet.Warning(node, reason.TargetSkipped, "The Node is not a target of the load balancers, since "+control.Sentence(why)))
 	}
 }
 

@@ -147,7 +147,7 @@ func (c *Controller) pending(ctx context.Context) ([]*Request, error) {
 	return requests, nil
 }
 
-var errJoining = errors.New("its Node does not exist, or has no providerID of Yandex Cloud")
+var errJoining = errors.New("its Node does not exist, or has no Yandex Cloud providerID")
 
 // judge returns the VM that confirms a request, or why it stays pending. A listing may
 // be an interval old, so each request gets one lookup, and an approval needs a fresh one.

@@ -56,7 +56,7 @@ func parse(request *certificatesv1.CertificateSigningRequest) (claim, error) {
 	case spec.SignerName != certificatesv1.KubeletServingSignerName:
 		return c, errors.New("it is for another signer")
 	case parsed.CheckSignature() != nil:
-		return c, errors.New("its signature does not hold")
+		return c, errors.New("its signature is not valid")
 	case subject.CommonName != spec.Username, !slices.Equal(subject.Organization, []string{"system:nodes"}), len(subject.Names) != 2:
 		return c, fmt.Errorf("its subject %.200q is not exactly CN=%s,O=system:nodes", subject, spec.Username)
 	case !areServerUsages(spec.Usages):
@@ -94,7 +94,7 @@ func (r Rules) check(c claim, node *corev1.Node, vm *cloud.VM, view *fleet.View)
 			return fmt.Errorf("the address %s is that of another VM, %s", address, other.ID)
 		}
 		if !slices.ContainsFunc(r.AllowedRanges, func(allowed netip.Prefix) bool { return allowed.Contains(address) }) {
-			return fmt.Errorf("the address %s is not one of the VM %s. If the node rightly has it, add its range to --certificate-ip-ranges", address, vm.ID)
+			return fmt.Errorf("the address %s is not one of the VM %s. If the node should have it, add its range to --certificate-ip-ranges", address, vm.ID)
 		}
 	}
 	fqdn := strings.ToLower(strings.TrimSuffix(vm.FQDN, "."))

@@ -22,10 +22,10 @@ func NewMetrics(registerer prometheus.Registerer, dryRun bool) *Metrics {
 		dryRun: dryRun,
 		leader: factory.NewGauge(prometheus.GaugeOpts{Name: "leader", Help: "1 while this replica leads. Never in a dry run."}),
 		trusted: factory.NewGaugeVec(prometheus.GaugeOpts{
-			Name: "listing_trusted", Help: "1 if the folder's last listing was whole and trusted. The leader's only.",
+			Name: "listing_trusted", Help: "1 if the folder's last listing was complete and trusted. The leader's only.",
 		}, []string{"folder"}),
 		objects: factory.NewGaugeVec(prometheus.GaugeOpts{
-			Name: "objects", Help: "What each controller is looking after, by state. The leader's only.",
+			Name: "objects", Help: "What each controller manages, by state. The leader's only.",
 		}, []string{"controller", "state"}),
 	}
 }

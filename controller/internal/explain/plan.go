@@ -114,7 +114,7 @@ func readOnlyWorld(ctx context.Context, s settings.Settings, client *kube.Client
 // Text implements cli.Explanation.
 func (p *Plan) Text(page *cli.Page) {
 	if len(p.Rows) == 0 {
-		page.Row("This plan has no changes.")
+		page.Row("There is nothing to do.")
 	} else {
 		page.Row("CONTROLLER", "OBJECT", "ACTION", "WHY")
 	}

@@ -83,20 +83,20 @@ func (v *View) WhyNoVM(node *corev1.Node) error {
 		return fmt.Errorf("its VM %s lacks the labels of --vm-selector", vm.ID)
 	}
 	if rival := v.rival(node, vm); rival != nil {
-		return fmt.Errorf("the Node %s has the better claim to its VM %s", rival.Name, vm.ID)
+		return fmt.Errorf("its VM %s belongs to another Node, %s", vm.ID, rival.Name)
 	}
 	return nil
 }
 
 // ErrNotListed is part of Tie's error where the Node names a VM that no listing shows.
-var ErrNotListed = errors.New("is in no listing of the folders of --folder-id")
+var ErrNotListed = errors.New("is not in any folder of --folder-id")
 
 // Tie returns the VM that a Node is tied to, or why there is none. A node writes its
 // own providerID, so that alone proves nothing. Its name is in its credential.
 func (v *View) Tie(node *corev1.Node) (*cloud.VM, error) {
 	identity := Identity(node)
 	if !identity.NamesVM() {
-		return nil, errors.New("it has no providerID of Yandex Cloud")
+		return nil, errors.New("it has no Yandex Cloud providerID")
 	}
 	vm := v.vms[v.VMID(node)]
 	switch {
@@ -138,7 +138,7 @@ func (v *View) checkName(node *corev1.Node, vm *cloud.VM) error {
 	}
 	for _, other := range v.FitName(node.Name) {
 		if other.ID != vm.ID {
-			return fmt.Errorf("its name fits the VM %s as well as its own", other.ID)
+			return fmt.Errorf("its name also matches another VM, %s", other.ID)
 		}
 	}
 	return nil

@@ -67,14 +67,14 @@ func (c *Controller) examine(ctx context.Context, node *corev1.Node, vm *cloud.V
 func (c *Controller) clusterWaitsFor(ctx context.Context, cached *corev1.Node) (string, error) {
 	paused, err := c.Cluster.Paused(ctx)
 	if err != nil || paused {
-		return "the annotation " + keys.AnnotationPause + " to leave the namespace kube-system", err
+		return "the annotation " + keys.AnnotationPause + " to be removed from the namespace kube-system", err
 	}
 	node, err := c.Cluster.Node(ctx, cached.Name)
 	if err != nil {
 		return "", err
 	}
 	if node == nil || node.UID != cached.UID || fleet.IsProtected(node) {
-		return "its Node, which has just changed, to be judged again", nil
+		return "its Node, which has just changed, to be checked again", nil
 	}
 	taint := outOfService(node)
 	if taint == nil {

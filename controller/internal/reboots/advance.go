@@ -339,7 +339,7 @@ func (c *Controller) cancel(ctx context.Context, reboot Reboot, node *corev1.Nod
 		return o
 	}
 	c.forget(reboot.UID)
-	c.Changed(fleet.Notice(node, reason.RebootCanceled, "The reboot is canceled, and our cordon undone, since what asked for it has been withdrawn."))
+	c.Changed(fleet.Notice(node, reason.RebootCanceled, "The reboot is canceled, since it is no longer requested. If the controller cordoned the Node, it has uncordoned it."))
 	return nil
 }
 

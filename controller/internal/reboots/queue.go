@@ -183,7 +183,7 @@ func blocked(why string) *obstacle {
 }
 
 func failed(err error) *obstacle {
-	return &obstacle{waitingFor: "a failure to pass: " + err.Error(), warning: reason.ReadFailed, retry: afterInterval, message: fmt.Sprintf(
+	return &obstacle{waitingFor: "an error to clear: " + err.Error(), warning: reason.ReadFailed, retry: afterInterval, message: fmt.Sprintf(
 		"The reboot waits. `yc-node-controller doctor` checks the controller's rights. The error: %v", err)}
 }
 
@@ -212,7 +212,7 @@ func (c *Controller) try(ctx context.Context, q queued, view *fleet.View) (Reboo
 	}
 	reboot := Reboot{Node: q.node.Name, UID: q.node.UID, VM: q.vm.ID, Cause: q.cause, Phase: Draining, Since: c.Now()}
 	if node == nil || node.UID != reboot.UID || isWithdrawn(reboot, node) {
-		return Reboot{}, &obstacle{waitingFor: "its Node, which has just changed, to be judged again", retry: afterInterval}
+		return Reboot{}, &obstacle{waitingFor: "its Node, which has just changed, to be checked again", retry: afterInterval}
 	}
 	reboot.WasCordoned = node.Spec.Unschedulable
 	if q.cause == Repair {
@@ -229,7 +229,7 @@ func (c *Controller) pause(ctx context.Context) *obstacle {
 		return o
 	}
 	if paused {
-		return &obstacle{waitingFor: "the annotation " + keys.AnnotationPause + " to leave the namespace kube-system", retry: atNextStep}
+		return &obstacle{waitingFor: "the annotation " + keys.AnnotationPause + " to be removed from the namespace kube-system", retry: atNextStep}
 	}
 	return nil
 }

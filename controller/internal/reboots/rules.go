@@ -189,7 +189,7 @@ func (r Rules) blocks(pod *corev1.Pod) string {
 	hasEmptyDir := slices.ContainsFunc(pod.Spec.Volumes, func(volume corev1.Volume) bool { return volume.EmptyDir != nil })
 	switch {
 	case owner == nil:
-		return fmt.Sprintf("the pod %s has no controller that would replace it. Delete it, if it may go", control.PodName(pod))
+		return fmt.Sprintf("the pod %s has no controller that would replace it. Delete it yourself, if that is safe", control.PodName(pod))
 	case owner.Kind == "Job" && owner.APIVersion == "batch/v1":
 		return fmt.Sprintf("the pod %s belongs to a Job that is running. The reboot follows when it ends", control.PodName(pod))
 	case hasEmptyDir && !r.DeleteEmptyDirData:
@@ -255,7 +255,7 @@ func notBackYet(reboot Reboot, node *corev1.Node) string {
 	case record.BootID != "" && record.BootID != bootID:
 		return "the agent to place this boot's taints"
 	case len(record.BootTaints)+len(record.PendingBootTaints) > 0:
-		return fmt.Sprintf("the boot taints %v to be lifted", slices.Concat(record.BootTaints, record.PendingBootTaints))
+		return fmt.Sprintf("the boot taints %v to be removed", slices.Concat(record.BootTaints, record.PendingBootTaints))
 	}
 	return ""
 }

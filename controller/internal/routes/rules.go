@@ -55,7 +55,7 @@ type outcome struct {
 	err error
 }
 
-var errQuota = errors.New("the cloud's quota of static routes is spent. Ask for more on the console's Quotas page")
+var errQuota = errors.New("the cloud's quota of static routes is used up. Ask for more on the console's Quotas page")
 
 func (r Rules) isInside(prefix netip.Prefix) bool {
 	return slices.ContainsFunc(r.ClusterCIDRs, func(cluster netip.Prefix) bool {

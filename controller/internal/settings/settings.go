@@ -64,11 +64,11 @@ func (s *Settings) Declare(flags cli.FlagSet, program cli.Program) {
 
 func (s *Settings) declareRules(flags cli.FlagSet) {
 	flags.List(&s.Controllers, "controllers", "A `list` of the controllers to run, of: "+strings.Join(controllerNames(), ", ")+". Required.")
-	flags.DurationVar(&s.Interval, "interval", 10*time.Second, "Time between listings of the cloud. Changes in Kubernetes act at once.")
+	flags.DurationVar(&s.Interval, "interval", 10*time.Second, "How often to read the cloud. Changes in Kubernetes are handled at once.")
 	flags.List(&s.text.vmSelector, "vm-selector", "A `list` of key=value cloud labels that mark the cluster's VMs. Default: all VMs.")
-	flags.BoolVar(&s.Fleet.TrustEmptyFolder, "trust-empty-folder", false, "Trust an empty listing, for a folder that scales to no VMs.")
+	flags.BoolVar(&s.Fleet.TrustEmptyFolder, "trust-empty-folder", false, "Believe the cloud when it lists no VMs at all. For a folder that scales to zero.")
 
-	flags.List(&s.text.ipRanges, "certificate-ip-ranges", "A `list` of CIDRs from which a serving certificate may have addresses that the cloud does not know.")
+	flags.List(&s.text.ipRanges, "certificate-ip-ranges", "A `list` of CIDRs that a kubelet's certificate may have addresses in, besides its VM's own. For WireGuard and the like.")
 	s.declareReboots(flags)
 	s.declareNetwork(flags)
 }
@@ -86,7 +86,7 @@ func (s *Settings) declareReboots(flags cli.FlagSet) {
 	flags.CountOrPercentage(&rules.MaxUnready, "max-unready",
 		"No planned reboot starts while more than this `number` or percentage of other Nodes are NotReady with a running VM.")
 	flags.Text(&s.text.protectedNamespaces, "protected-namespaces", "",
-		"A label `selector` of the namespaces whose disruption budgets bind. Elsewhere a refused pod is deleted. Default: all namespaces.")
+		"A label `selector` of the namespaces whose disruption budgets are respected. Elsewhere, a pod that cannot be evicted is deleted. Default: all namespaces.")
 	flags.BoolVar(&rules.DeleteEmptyDirData, "delete-emptydir-data", false, "Also drain Nodes whose pods have an emptyDir, and lose its data.")
 	flags.DurationVar(&rules.RepairAfter, "repair-after", 0, "Restart a worker's VM, once and with no drain, when it has run with a silent kubelet for this long. Default: off.")
 	flags.CountOrPercentage(&rules.MaxUnreadyForRepair, "max-unready-for-repair",

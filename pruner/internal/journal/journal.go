@@ -41,12 +41,12 @@ type Deletion struct {
 
 // Notice words a deletion whose Node has gone though no reply came.
 func (d Deletion) Notice() reason.Notice {
-	why := "no VM fitted it"
+	why := "no VM matched it"
 	if d.VM != "" {
 		why = "the VM " + d.VM + " is gone"
 	}
 	return reason.Notice{Reason: reason.NodeDeleted, About: reason.Node(d.Node, d.UID), Message: fmt.Sprintf(
-		"The Node is gone. The pruner set out to delete it at %s, since %s and its kubelet was silent, but did not see the API server's reply.",
+		"The Node is gone. The pruner tried to delete it at %s, since %s and its kubelet was silent, but did not see the API server's reply.",
 		d.At.UTC().Format(time.RFC3339), why)}
 }
 

@@ -29,7 +29,7 @@ func NewMetrics(registerer prometheus.Registerer, dryRun bool) *Metrics {
 		uninitialized: gauge("uninitialized_nodes", "Nodes that have stayed uninitialized for too long."),
 		paused:        gauge("paused", "1 while deletions and out-of-service taints are paused."),
 		trusted: factory.NewGaugeVec(prometheus.GaugeOpts{
-			Name: "listing_believable", Help: "1 if the folder's last listing was whole and trusted. The leader's only.",
+			Name: "listing_believable", Help: "1 if the folder's last listing was complete and trusted. The leader's only.",
 		}, []string{"folder"}),
 		decision: factory.NewHistogram(prometheus.HistogramOpts{
 			Name: "decision_seconds", Help: "Time to reach a verdict on every Node.", Buckets: prometheus.ExponentialBuckets(0.0003125, 2, 12),

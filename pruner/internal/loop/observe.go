@@ -72,7 +72,7 @@ func (p *Pruner) announceMissing(nodes []*verdict.Node) {
 
 func (p *Pruner) describeMissing(node *verdict.Node) string {
 	if !node.NamesVM() {
-		return fmt.Sprintf("No listed VM fits the Node's name or address. If it stays uninitialized, with the kubelet silent for %s, it will be deleted.",
+		return fmt.Sprintf("No listed VM matches the Node's name or address. If it stays uninitialized, with the kubelet silent for %s, it will be deleted.",
 			p.Rules.PruneUninitializedAfter)
 	}
 	return fmt.Sprintf("The VM %s is not in the listing. If that lasts %s, with the kubelet silent, and a lookup agrees, the Node will be deleted.",

@@ -75,7 +75,7 @@ func New(config Config) *Pruner {
 	}
 	inherited, err := journal.Parse(config.Handover.Inherited(), config.Now())
 	if err != nil {
-		config.Log.Warn("cannot read the last leader's journal, so the budget of deletions starts afresh", "error", err)
+		config.Log.Warn("cannot read the last leader's journal, so the budget of deletions starts again from zero", "error", err)
 	}
 	p := &Pruner{Config: config, journal: inherited, tainter: &tainter{Config: config}}
 	// Run moves this to the background.

@@ -23,17 +23,17 @@ func (s *Settings) Declare(flags cli.FlagSet, program cli.Program) {
 
 func (s *Settings) declareRules(flags cli.FlagSet) {
 	rules := &s.Rules
-	flags.DurationVar(&rules.Interval, "interval", 10*time.Second, "Time between listings.")
+	flags.DurationVar(&rules.Interval, "interval", 10*time.Second, "How often to list the VMs.")
 	flags.DurationVar(&rules.GracePeriod, "grace-period", 30*time.Second, "How long a VM must be missing, and its kubelet silent, before its Node is deleted.")
-	flags.DurationVar(&rules.MinNodeAge, "min-node-age", 2*time.Minute, "A younger Node is never deleted.")
+	flags.DurationVar(&rules.MinNodeAge, "min-node-age", 2*time.Minute, "Never delete a Node that is younger than this.")
 	flags.CountOrPercentage(&rules.MaxDeletions, "max-deletions",
-		"The `number` of deletions a minute, and of out-of-service taints, or a percentage of Nodes such as 5%. Default: the larger of 10 and 10%.")
-	flags.BoolVar(&rules.TrustEmptyFolder, "trust-empty-folder", false, "Trust an empty listing, for a folder that scales to no VMs.")
+		"Delete at most this `number` of Nodes a minute, or a percentage such as 5%. Out-of-service taints have the same limit. Default: the larger of 10 and 10%.")
+	flags.BoolVar(&rules.TrustEmptyFolder, "trust-empty-folder", false, "Believe the cloud when it lists no VMs at all. For a folder that scales to zero.")
 	flags.DurationVar(&rules.OutOfServiceAfter, "out-of-service-after", 0,
-		"Add the out-of-service taint once a VM has been STOPPED, and its kubelet silent, this long. Default: off.")
-	flags.DurationVar(&rules.UninitializedWarningAfter, "uninitialized-warning-after", 5*time.Minute, "Warn of a Node that stays uninitialized this long.")
+		"Add the out-of-service taint once a VM has been stopped, and its kubelet silent, for this long. Default: off.")
+	flags.DurationVar(&rules.UninitializedWarningAfter, "uninitialized-warning-after", 5*time.Minute, "Warn when a Node stays uninitialized for this long.")
 	flags.DurationVar(&rules.PruneUninitializedAfter, "prune-uninitialized-after", 0,
-		"Delete a Node with no providerID that has been uninitialized and silent this long, if no VM fits its name or address. Default: off.")
+		"Delete a Node with no providerID that has been uninitialized and silent for this long, if no VM has its name or address. Default: off.")
 }
 
 // Prepare completes the settings, and returns every fault in them.

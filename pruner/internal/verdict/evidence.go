@@ -126,7 +126,7 @@ func (e Evidence) AfterLookup(rules Rules, listings *listing.Listings, vm invent
 			"The VM %s is in folder %s, which the pruner does not list, so the Node is kept. Add that folder to --folder-id.", vm.ID, vm.FolderID)})
 	}
 	return e.retryLater(rules.Interval, now, Verdict{Action: Wait, Rule: RuleLookup,
-		Message: "A direct lookup of the VM does not agree with the listing, which is probably behind."})
+		Message: "A direct lookup of the VM does not agree with the listing, which is probably out of date."})
 }
 
 func describeVM(id listing.Identity) string {
@@ -139,7 +139,7 @@ func describeVM(id listing.Identity) string {
 // AfterConflict records that the Node changed before the write reached it.
 func (e Evidence) AfterConflict(now time.Time) Evidence {
 	return e.retryLater(conflictRetryDelay, now, Verdict{Action: Wait, Rule: RuleLastChecks,
-		Message: "The Node changed at the last moment, so it is judged again."})
+		Message: "The Node changed at the last moment, so it is checked again."})
 }
 
 // AfterFailedWrite records a write that failed for any other reason.

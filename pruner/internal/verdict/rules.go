@@ -67,7 +67,7 @@ func (c *Case) ourNode() *Verdict {
 	case node.Host != nil:
 		return keep(RuleOurNode, "The Node has no providerID.")
 	case errors.Is(node.ProviderIDErr, providerid.ErrForeign):
-		return keep(RuleOurNode, "The Node is another provider's.")
+		return keep(RuleOurNode, "The Node belongs to another cloud provider.")
 	case node.ProviderIDErr != nil:
 		return &Verdict{Action: Keep, Rule: RuleOurNode, Warning: reason.ProviderIDInvalid, Message: fmt.Sprintf(
 			"The pruner ignores this Node, since its %v. Correct the kubelet's --provider-id. A Node's providerID cannot be edited, so then %s.",
@@ -112,11 +112,11 @@ func (c *Case) vmMissing() *Verdict {
 	e := &c.Evidence
 	switch {
 	case e.Done || c.Node.Terminating:
-		return keep(RuleLastChecks, "The Node has been dealt with.")
+		return keep(RuleLastChecks, "Nothing is left to do for this Node.")
 	case c.needsNothing() && c.Node.Host != nil:
-		return keep(RuleVMMissing, "The listing shows a VM that fits the Node's name or address.")
+		return keep(RuleVMMissing, "The listing shows a VM that matches the Node's name or address.")
 	case c.needsNothing():
-		return keep(RuleVMMissing, "The listing shows the VM.")
+		return keep(RuleVMMissing, "The VM exists.")
 	case e.State == NotSuspect || e.About != c.Node.Identity:
 		return waitUntil(time.Time{}, RuleVMMissing, "The Node is newer than the last listing.")
 	}
@@ -203,16 +203,16 @@ func (c *Case) pausedOrOverBudget() *Verdict {
 	switch {
 	case c.Pause.Err != nil:
 		return &Verdict{Action: Wait, Rule: RuleLastChecks, Warning: reason.PruningPaused, Message: fmt.Sprintf(
-			"The Node is due, but the pruner cannot tell whether it is paused. It needs to get the namespace kube-system. The error: %v", c.Pause.Err)}
+			"The Node meets every other rule, but the pruner cannot tell whether it is paused. It needs to get the namespace kube-system. The error: %v", c.Pause.Err)}
 	case c.Pause.On:
 		return &Verdict{Action: Wait, Rule: RuleLastChecks, Warning: reason.PruningPaused,
-			Message: "The Node is due, but pruning is paused. To resume, run `kubectl annotate namespace kube-system " + keys.AnnotationPause + "-`."}
+			Message: "The Node meets every other rule, but pruning is paused. To resume, run `kubectl annotate namespace kube-system " + keys.AnnotationPause + "-`."}
 	case c.Rules.PerMinute(1) == 0:
 		return &Verdict{Action: Wait, Rule: RuleLastChecks, Warning: reason.BudgetExhausted,
-			Message: "The Node is due, but --max-deletions is 0, which allows no deletion and no out-of-service taint. Raise it to go on."}
+			Message: "The Node meets every other rule, but --max-deletions is 0, which allows no deletion and no out-of-service taint. Raise it to go on."}
 	case c.Now.Before(c.BudgetRoomAt):
 		return &Verdict{Action: Wait, Rule: RuleLastChecks, Warning: reason.BudgetExhausted, Until: c.BudgetRoomAt,
-			Message: "The Node is due, and waits its turn: this minute's budget is spent. If so many VMs are meant to go, raise --max-deletions."}
+			Message: "The Node meets every other rule, but the limit for this minute is reached. If so many VMs are meant to go, raise --max-deletions."}
 	}
 	return nil
 }
@@ -226,7 +226,7 @@ func (c *Case) allowed() Verdict {
 		verdict.Message = fmt.Sprintf("The VM %s has been STOPPED, and its kubelet silent, for %s, and a direct lookup confirms it.",
 			c.Evidence.StoppedVM, c.stateMustLast())
 	case c.Node.Host != nil:
-		verdict.Message = fmt.Sprintf("It has been uninitialized, and its kubelet silent, for %s, and no VM in a fresh listing fits its name or address.",
+		verdict.Message = fmt.Sprintf("It has been uninitialized, and its kubelet silent, for %s, and no VM in a fresh listing matches its name or address.",
 			c.silenceMustLast())
 	default:
 		verdict.Message = fmt.Sprintf("The VM %s has been missing from every listing, and its kubelet silent, for %s, and a direct lookup does not find it.",

@@ -41,7 +41,7 @@ func Taints(node *Node, listings *listing.Listings, heardFrom bool) TaintChange 
 		}
 		if isBack {
 			remove(isShutdown, reason.ShutdownTaintRemoved,
-				"Removed the shutdown taint, as the kubelet is Ready and heard from, and no listing says that the VM %s is off.")
+				"Removed the shutdown taint, as the kubelet is Ready and renews its Lease, and no listing says that the VM %s is off.")
 		}
 	case vm.Status == inventory.Running:
 		remove(isOurOutOfService, reason.OutOfServiceTaintRemoved, "Removed the out-of-service taint, as the VM %s runs again.")
@@ -51,7 +51,7 @@ func Taints(node *Node, listings *listing.Listings, heardFrom bool) TaintChange 
 	case isOff(vm.Status) && !slices.ContainsFunc(node.Taints, isShutdown):
 		change.Taints = append(slices.Clone(node.Taints), corev1.Taint{Key: keys.TaintShutdown, Effect: corev1.TaintEffectNoSchedule})
 		change.Notices = append(change.Notices, node.Notice(reason.ShutdownTaintAdded, fmt.Sprintf(
-			"Added the shutdown taint, as the VM %s is %s. It leaves when the VM runs and the Node is Ready.", vm.ID, vm.Status)))
+			"Added the shutdown taint, as the VM %s is %s. It is removed when the VM runs and the Node is Ready.", vm.ID, vm.Status)))
 	}
 	return change
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"time"
 
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
@@ -35,12 +36,21 @@ func defaults() (config.CloudControllerManagerConfiguration, error) {
 	return settings, nil
 }
 
+// tune sets what an operator who wanted speed would, all of it through upstream's own flags.
+func tune(settings *config.CloudControllerManagerConfiguration) {
+	const workers = 20
+	settings.Generic.ClientConnection.QPS = 1000
+	settings.Generic.ClientConnection.Burst = 1000
+	settings.NodeController.ConcurrentNodeSyncs = workers
+	settings.NodeController.ConcurrentNodeStatusUpdates = workers
+	settings.NodeLifecycleController.ConcurrentNodeLifecycleSyncs = workers
+	settings.ServiceController.ConcurrentServiceSyncs = workers
+	settings.NodeStatusUpdateFrequency.Duration = 10 * time.Second
+	settings.KubeCloudShared.RouteReconciliationPeriod.Duration = time.Second
+}
+
 // runControllers prints one line, the settings, once the controllers run on a full cache.
-func runControllers(ctx context.Context, kubeconfig string, cloud cloudprovider.Interface) error {
-	settings, err := defaults()
-	if err != nil {
-		return err
-	}
+func runControllers(ctx context.Context, kubeconfig string, cloud cloudprovider.Interface, settings config.CloudControllerManagerConfiguration) error {
 	client, err := clients(kubeconfig, settings)
 	if err != nil {
 		return err

@@ -18,18 +18,17 @@ func main() {
 	kubeconfig := flag.String("kubeconfig", "", "the path of a kubeconfig")
 	endpoint := flag.String("endpoint", "", "the fake cloud's host and port")
 	folder := flag.String("folder-id", "", "the folder that holds the VMs")
-	var network networkOptions
-	flag.StringVar(&network.tableID, "route-table-id", "", "run the service and route controllers, and not those for Nodes, with this table")
-	flag.BoolVar(&network.tuned, "tuned", false, "give those two 20 workers, 1,000 requests a second, and a period of 1 s")
+	tableID := flag.String("route-table-id", "", "run the service and route controllers, and not those for Nodes, with this table")
+	tuned := flag.Bool("tuned", false, "use more workers, a higher rate limit and shorter periods than upstream's defaults")
 	flag.Parse()
 
-	if err := run(*kubeconfig, *endpoint, *folder, os.Getenv("IAM_TOKEN"), network); err != nil {
+	if err := run(*kubeconfig, *endpoint, *folder, os.Getenv("IAM_TOKEN"), *tableID, *tuned); err != nil {
 		fmt.Fprintln(os.Stderr, "baseline:", err)
 		os.Exit(1)
 	}
 }
 
-func run(kubeconfig, endpoint, folder, token string, network networkOptions) error {
+func run(kubeconfig, endpoint, folder, token, tableID string, tuned bool) error {
 	if kubeconfig == "" || endpoint == "" || folder == "" || token == "" {
 		return fmt.Errorf("give -kubeconfig, -endpoint, -folder-id and IAM_TOKEN, or let %q run this", "make bench")
 	}
@@ -39,8 +38,15 @@ func run(kubeconfig, endpoint, folder, token string, network networkOptions) err
 	if err != nil {
 		return err
 	}
-	if network.tableID != "" {
-		return runNetworkControllers(ctx, kubeconfig, cloud, network)
+	settings, err := defaults()
+	if err != nil {
+		return err
 	}
-	return runControllers(ctx, kubeconfig, cloud)
+	if tuned {
+		tune(&settings)
+	}
+	if tableID != "" {
+		return runNetworkControllers(ctx, kubeconfig, cloud, settings, tableID)
+	}
+	return runControllers(ctx, kubeconfig, cloud, settings)
 }

@@ -11,6 +11,7 @@ import (
 	grpcmetadata "google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 	"k8s.io/client-go/informers"
+	"k8s.io/cloud-provider/config"
 	"k8s.io/cloud-provider/controllers/route"
 	"k8s.io/cloud-provider/controllers/service"
 	"k8s.io/component-base/featuregate"
@@ -20,21 +21,10 @@ import (
 	_ "k8s.io/controller-manager/pkg/features/register"
 )
 
-type networkOptions struct {
-	tableID string
-	tuned   bool
-}
-
 // runNetworkControllers prints one line, the settings, once the controllers run on a full cache.
-func runNetworkControllers(ctx context.Context, kubeconfig string, c *cloud, options networkOptions) error {
-	settings, err := defaults()
-	if err != nil {
-		return err
-	}
-	connection, period, workers := &settings.Generic.ClientConnection, &settings.KubeCloudShared.RouteReconciliationPeriod.Duration, &settings.ServiceController.ConcurrentServiceSyncs
-	if options.tuned {
-		connection.QPS, connection.Burst, *period, *workers = 1000, 1000, time.Second, 20
-	}
+func runNetworkControllers(ctx context.Context, kubeconfig string, c *cloud, settings config.CloudControllerManagerConfiguration, tableID string) error {
+	period := settings.KubeCloudShared.RouteReconciliationPeriod.Duration
+	workers := settings.ServiceController.ConcurrentServiceSyncs
 	client, err := clients(kubeconfig, settings)
 	if err != nil {
 		return err
@@ -46,7 +36,7 @@ func runNetworkControllers(ctx context.Context, kubeconfig string, c *cloud, opt
 		return fmt.Errorf("making the service controller: %w", err)
 	}
 	_, pods, _ := net.ParseCIDR("10.0.0.0/12")
-	router, err := route.New(&routes{cloud: c, tableID: options.tableID}, client("route"), nodes, "bench", []*net.IPNet{pods})
+	router, err := route.New(&routes{cloud: c, tableID: tableID}, client("route"), nodes, "bench", []*net.IPNet{pods})
 	if err != nil {
 		return fmt.Errorf("making the route controller: %w", err)
 	}
@@ -54,9 +44,9 @@ func runNetworkControllers(ctx context.Context, kubeconfig string, c *cloud, opt
 	factory.WaitForCacheSync(ctx.Done())
 
 	metrics := controllers.NewControllerManagerMetrics("baseline")
-	go services.Run(ctx, int(*workers), metrics)
-	go router.Run(ctx, *period, metrics)
-	fmt.Printf("%d workers, %g QPS, routes every %s\n", *workers, connection.QPS, *period)
+	go services.Run(ctx, int(workers), metrics)
+	go router.Run(ctx, period, metrics)
+	fmt.Printf("%d workers, %g QPS, routes every %s\n", workers, settings.Generic.ClientConnection.QPS, period)
 	<-ctx.Done()
 	return nil
 }

@@ -32,7 +32,7 @@ var _ = Describe("A new Node", Ordered, func() {
 
 	It("gets its addresses, providerID, labels and folder, with no further read", func() {
 		metadataCalls := vm.MetadataCalls()
-		suite.RegisterNode(harness.KubeletOptions{Name: "a-neighbour"})
+		suite.RegisterNode(harness.KubeletOptions{Name: "a-neighbor"})
 		register()
 		Eventually(suite.Node(worker)).Should(BeInitialized())
 		Expect(suite.Node(worker)()).To(And(
@@ -65,7 +65,7 @@ var _ = Describe("A new Node", Ordered, func() {
 
 	It("is the only Node that the agent watches or touches", func() {
 		Expect(requests(harness.RequestFilter{Resource: "nodes"})()).To(HaveEach(HaveField("Name", worker)))
-		Expect(suite.Node("a-neighbour")()).To(beUntouched())
+		Expect(suite.Node("a-neighbor")()).To(beUntouched())
 	})
 
 	It("then costs one watch and one long poll, also while its kubelet and others write", func() {

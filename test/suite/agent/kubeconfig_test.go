@@ -43,7 +43,7 @@ var _ = Describe("A kubeconfig that is replaced", func() {
 		vm := workerVM()
 		agent := suite.JoinAgent(vm, harness.Launch{})
 		Expect(os.WriteFile(agent.Kubeconfig, []byte("users: {token: do-not-show"), 0o600)).To(Succeed())
-		Eventually(agent.Logs).Should(ContainSubstring("the last good one stays in force"))
+		Eventually(agent.Logs).Should(ContainSubstring("the last good one stays in use"))
 		expectFollowed(vm)
 		Expect(agent.Logs()).NotTo(ContainSubstring("do-not-show"))
 	})

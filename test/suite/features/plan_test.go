@@ -110,7 +110,7 @@ var _ = Describe("yc-node-agent plan", func() {
 			save(config, "labels:\n  bad: two words\n")
 			plan, status := explainInJSON[planResult]("plan", launch)
 			Expect(status).To(Equal(2))
-			Expect(plan.Changes).To(ContainElement(plannedChange{Field: "label", Key: "team", Remove: true, Was: "search", Source: "no longer being declared"}))
+			Expect(plan.Changes).To(ContainElement(plannedChange{Field: "label", Key: "team", Remove: true, Was: "search", Source: "a declaration that was removed"}))
 			Expect(plan.Warnings).To(ConsistOf(HaveField("Reason", "DeclarationSkipped")))
 		})
 	})

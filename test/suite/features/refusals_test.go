@@ -14,7 +14,7 @@ import (
 	. "github.com/yc-node/yc-node/test/suite/support"
 )
 
-// guard is a cluster's own policy. It judges only Nodes labelled guarded, so
+// guard is a cluster's own policy. It judges only Nodes labeled guarded, so
 // the other specs never meet it.
 const guard = `
 apiVersion: admissionregistration.k8s.io/v1

@@ -5,7 +5,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"runtime"
 	"slices"
 	"strings"
 
@@ -89,14 +88,12 @@ var _ = Describe("The packages", func() {
 			for path, content := range operators {
 				writeFile(r.path(path), content)
 			}
-			// With the same binaries already there, nothing is linked again.
 			newer := GinkgoT().TempDir()
-			output(command("cp", "--recursive", filepath.Join(packageDir, "linux-"+runtime.GOARCH), newer))
-			makePackages(newer, "PACKAGE_VERSION=1.2.4", "PACKAGE_FORMATS=deb")
+			makePackages(newer, "VERSION=v1.2.4-rc1-2-gfff")
 
 			calls := r.dpkg("--install", packageFile(newer, "deb"))
 
-			Expect(readFile(r.path("/var/lib/dpkg/status"))).To(ContainSubstring("Version: 1.2.4-1"))
+			Expect(readFile(r.path("/var/lib/dpkg/status"))).To(ContainSubstring("Version: 1.2.4~rc1+2.gfff-1"))
 			expectOperatorsFiles()
 			Expect(calls).To(ContainElement("systemctl try-restart " + allUnits))
 			Expect(calls).NotTo(ContainElement(MatchRegexp("stop|disable")))
@@ -141,11 +138,18 @@ var _ = Describe("The packages", func() {
 		})
 	})
 
+	It("name the project, and not the machine that built them", func() {
+		Expect(output(command("dpkg-deb", "--field", packageFile(packageDir, "deb"), "Maintainer"))).To(Equal("The yc-node project\n"))
+		Expect(queryRPM("%{PACKAGER}, %{VENDOR}, %{BUILDHOST}")).To(Equal("The yc-node project, yc-node, yc-node"))
+	})
+
 	It("are numbered so that a later commit is an upgrade", func() {
 		previous := "0"
 		for _, described := range []string{"4f1c2ab", "v1.2.0-rc1", "v1.2.0-rc1-2-gfff", "v1.2.0", "v1.2.0-9-gfff", "v1.2.0-10-gaaa", "v1.2.0-10-gaaa-dirty", "v1.2.1"} {
 			recipe := output(makeCommand("--dry-run", "packages", "VERSION="+described))
-			number := regexp.MustCompile(`PACKAGE_VERSION='([^']*)'`).FindStringSubmatch(recipe)[1]
+			number := regexp.MustCompile(`RELEASE_VERSION='([^']*)'`).FindStringSubmatch(recipe)[1]
+			// As the packages spell a prerelease, which the upgrade above checks.
+			number = strings.Replace(number, "-", "~", 1)
 			Expect(number).To(MatchRegexp(`^\d[[:alnum:].+~]*$`))
 			Expect(run(command("dpkg", "--compare-versions", previous, "lt", number)).ExitCode()).To(BeZero(), "%s, then %s", previous, number)
 			previous = number

@@ -1,5 +1,5 @@
 // Package systemd_test covers what is installed outside the cluster: the units,
-// the packages, the kubeconfig command, the image targets and the Terraform example.
+// the release and its packages, the kubeconfig command, the image targets and the Terraform example.
 package systemd_test
 
 import (
@@ -23,7 +23,7 @@ const version = "v1.2.3"
 var (
 	suite = support.NewSuite(harness.Options{}, applyManifest, buildPackages)
 
-	// packageDir holds the deb and the rpm of version, for this machine's architecture.
+	// packageDir holds the release of version, for this machine's architecture.
 	packageDir string
 )
 
@@ -48,7 +48,7 @@ func buildPackages(s *support.Suite) {
 
 func makePackages(dir string, variables ...string) {
 	GinkgoHelper()
-	output(makeCommand(append([]string{"packages", "VERSION=" + version, "PACKAGE_ARCHS=" + runtime.GOARCH, "PACKAGE_DIR=" + dir}, variables...)...))
+	output(makeCommand(append([]string{"packages", "VERSION=" + version, "PACKAGE_ARCHS=" + runtime.GOARCH, "PACKAGE_DIR=" + dir, "DOCKER_REGISTRY=registry.example.com/team"}, variables...)...))
 }
 
 func packageFile(dir, format string) string {
