@@ -66,7 +66,7 @@ var _ = Describe("A release", func() {
 		inClone("git init -q && git add . && git -c user.name=test -c user.email=test@example.com commit -qm test && git tag v1.5.0")
 
 		Expect(inClone("unset VERSION; make --dry-run release")).To(ContainSubstring("VERSION='v1.5.0' RELEASE_VERSION='1.5.0'"))
-		// These flags set no version. They let the build reuse what the release compiled.
-		Expect(inClone("go build -trimpath -tags grpcnotrace -o .git/agent ./agent && .git/agent version")).To(Equal("yc-node-agent v1.5.0\n"))
+		// -buildvcs=auto is Go's default, which GOFLAGS may have changed. The other flags reuse what the release compiled.
+		Expect(inClone("go build -buildvcs=auto -trimpath -tags grpcnotrace -o .git/agent ./agent && .git/agent version")).To(Equal("yc-node-agent v1.5.0\n"))
 	})
 })
