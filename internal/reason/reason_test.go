@@ -24,7 +24,7 @@ func TestEveryReasonIsInTheManual(t *testing.T) {
 			require("troubleshooting.md", "\n### "+string(warning)+"\n")
 		}
 		for _, normal := range catalogue.Normal {
-			require("how-it-works.md", "`"+string(normal)+"`")
+			require("monitoring.md", "`"+string(normal)+"`")
 		}
 	}
 }
