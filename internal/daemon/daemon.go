@@ -1,4 +1,4 @@
-// Package daemon wires up what both daemons run beside their loops: health,
+// Package daemon wires up what every daemon runs beside its loop: health,
 // metrics, Events, systemd, and the kubeconfig's reload.
 package daemon
 

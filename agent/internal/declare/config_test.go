@@ -72,7 +72,7 @@ func TestParseConfigGivesTheLineAndKeyOfEachError(t *testing.T) {
 		"taints:\n- key: a\n- a:NoSchedule":                        {`f line 2: taints[0]: taint "a": the effect ""`, "f line 3: taints[1]: want `key: value`"},
 		"taints:\n- {key: a, efect: NoSchedule}":                   {"f line 2: taints[0].efect: unknown key"},
 		"taints: &t [{key: a, effect: NoExecute}]\nbootTaints: *t": {"bootTaints[0]: the taint a:NoExecute is given twice"},
-		"gates: {nics: true}":                                      {"f line 1: gates: gates lift boot taints"},
+		"gates: {nics: true}":                                      {"f line 1: gates: gates only remove boot taints"},
 		"gates: {nics: maybe, units: [a b]}":                       {"gates.nics: want true or false", `gates.units: "a b" is not a unit's name`},
 		"labels: {}\n---\ntaints: []":                              {"f line 3: ---: a second YAML document"},
 		"labels:\n\ta: b":                                          {"f: yaml: line 2"},

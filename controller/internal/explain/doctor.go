@@ -74,9 +74,9 @@ func checkTies(report *doctor.Report, view *fleet.View) []*cloud.VM {
 		}
 	}
 	if len(untied) == 0 {
-		report.Pass("ties", fmt.Sprintf("%d Nodes are tied to their VMs", len(tied)))
+		report.Pass("ties", fmt.Sprintf("Nodes that are verified to belong to their VMs: %d", len(tied)))
 	} else {
-		report.Warn("ties", fmt.Sprintf("%d Nodes are not tied to a VM, such as %s", len(untied), untied[0]),
+		report.Warn("ties", fmt.Sprintf("Nodes that cannot be verified to belong to their VMs: %d, such as %s", len(untied), untied[0]),
 			"They get no certificate, start or restart. Name each Node after its VM's name or hostname, or end its name in -<VM ID>.")
 	}
 	return tied
@@ -94,10 +94,10 @@ func checkSelector(report *doctor.Report, s settings.Settings, view *fleet.View)
 	case view.SelectedCount() == 0:
 		report.Warn("vm-selector", "no VM is selected", "Check --vm-selector against `yc compute instance list`.")
 	case others > 0 && len(s.Fleet.Selector) == 0:
-		report.Warn("vm-selector", fmt.Sprintf("%d VMs have no Node, and whoever has a join token can pose as one of them", others),
+		report.Warn("vm-selector", fmt.Sprintf("VMs with no Node: %d. Whoever has a join token can pose as one of them", others),
 			"Give the cluster's VMs a label, and name it in --vm-selector.")
 	default:
-		report.Pass("vm-selector", fmt.Sprintf("selects %d VMs", view.SelectedCount()))
+		report.Pass("vm-selector", fmt.Sprintf("VMs that it selects: %d", view.SelectedCount()))
 	}
 }
 
@@ -131,5 +131,5 @@ func checkQueue(ctx context.Context, report *doctor.Report, s settings.Settings,
 	if s.Reboots.Window.IsOpen(time.Now()) {
 		window = "open"
 	}
-	report.Pass("queue", fmt.Sprintf("%d reboots are under way, and the window is %s", len(record.Reboots), window))
+	report.Pass("queue", fmt.Sprintf("reboots under way: %d; the window is %s", len(record.Reboots), window))
 }

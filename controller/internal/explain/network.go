@@ -44,11 +44,11 @@ func checkPlan(ctx context.Context, report *doctor.Report, controller control.Na
 	warnings := slices.DeleteFunc(rows, func(row control.Row) bool { return row.Warning == "" })
 	switch {
 	case len(warnings) == 0:
-		report.Pass(controller.Name, fmt.Sprintf("reads all that it needs, and has %d writes to make; the roles to write cannot be checked without one", writes))
+		report.Pass(controller.Name, fmt.Sprintf("reads all that it needs; writes to make: %d. The roles for writing cannot be checked without a write", writes))
 	case warnings[0].Warning == reason.ReadFailed:
 		report.Fail(controller.Name, warnings[0].Message, "Check the ID, and the roles in docs/controller.md.")
 	default:
-		report.Warn(controller.Name, fmt.Sprintf("%d Warnings, such as for %s: %s", len(warnings), warnings[0].About.Name, warnings[0].Message), "`yc-node-controller plan` shows them all.")
+		report.Warn(controller.Name, fmt.Sprintf("Warnings: %d, such as for %s: %s", len(warnings), warnings[0].About.Name, warnings[0].Message), "`yc-node-controller plan` shows them all.")
 	}
 }
 

@@ -113,10 +113,11 @@ func readOnlyWorld(ctx context.Context, s settings.Settings, client *kube.Client
 
 // Text implements cli.Explanation.
 func (p *Plan) Text(page *cli.Page) {
-	if len(p.Rows) == 0 {
-		page.Row("There is nothing to do.")
-	} else {
+	switch {
+	case len(p.Rows) > 0:
 		page.Row("CONTROLLER", "OBJECT", "ACTION", "WHY")
+	case len(p.Warnings) == 0:
+		page.Row("There is nothing to do.")
 	}
 	var shown []string
 	for _, row := range p.Rows {

@@ -143,8 +143,8 @@ func TestNotBackYet(t *testing.T) {
 	for _, test := range []struct{ bootID, record, want string }{
 		{"old", "", "new boot ID"},
 		{"new", `{"version":1,"bootID":"old"}`, "to place"},
-		{"new", `{"version":1,"bootID":"new","bootTaints":["a:NoSchedule"]}`, "to be lifted"},
-		{"new", `{"version":1,"bootID":"new","pendingBootTaints":["a:NoSchedule"]}`, "to be lifted"},
+		{"new", `{"version":1,"bootID":"new","bootTaints":["a:NoSchedule"]}`, "to be removed"},
+		{"new", `{"version":1,"bootID":"new","pendingBootTaints":["a:NoSchedule"]}`, "to be removed"},
 		{"new", `{"version":1,"bootID":"new"}`, ""},
 	} {
 		m, _, _ := newMoment()

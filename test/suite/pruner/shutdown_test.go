@@ -121,7 +121,7 @@ var _ = It("A kubelet that is Ready and heard from lifts the shutdown taint whil
 
 	s.Cloud.SetHooks(fakecloud.Hooks{Before: func(context.Context, fakecloud.Call) error { return status.Error(codes.PermissionDenied, "no") }})
 	back.Kubelet.Resume()
-	s.ExpectTold("back", "ShutdownTaintRemoved", "heard from")
+	s.ExpectTold("back", "ShutdownTaintRemoved", "renews its Lease")
 	pruner.Outlast()
 	Expect(s.Node("silent")()).To(HaveTaint(harness.ShutdownTaint))
 })
