@@ -35,23 +35,18 @@ spec:
             ? request.userInfo.username.substring(size('yc-node-agent:'))
             : '') &&
         [dyn(object).?metadata.orValue({})].all(new, [dyn(oldObject).?metadata.orValue({})].all(old,
-          size(new) + size(old) < 200 &&
           new.all(key, key in ['labels', 'annotations', 'managedFields'] || key in old && new[key] == old[key]) &&
           old.all(key, key in new || key in ['labels', 'annotations', 'managedFields']))) &&
         [dyn(object).?spec.orValue({})].all(new, [dyn(oldObject).?spec.orValue({})].all(old,
-          size(new) + size(old) < 200 &&
           new.all(key, key in ['providerID', 'taints'] || key in old && new[key] == old[key]) &&
           old.all(key, key in new || key in ['providerID', 'taints']))) &&
         [dyn(object).?status.orValue({})].all(new, [dyn(oldObject).?status.orValue({})].all(old,
-          size(new) + size(old) < 200 &&
           new.all(key, key == 'addresses' || key in old && new[key] == old[key]) &&
           old.all(key, key in new || key == 'addresses'))) &&
         [dyn(object).?metadata.?labels.orValue({})].all(new, [dyn(oldObject).?metadata.?labels.orValue({})].all(old,
-          size(new) + size(old) < 200 &&
           new.all(key, key in old && new[key] == old[key] || key in ['topology.kubernetes.io/zone', 'topology.kubernetes.io/region', 'failure-domain.beta.kubernetes.io/zone', 'failure-domain.beta.kubernetes.io/region'] || !key.matches('(?i)^([^/]*[.])?(kubernetes|k8s)[.]io/')) &&
           old.all(key, key in new || key in ['topology.kubernetes.io/zone', 'topology.kubernetes.io/region', 'failure-domain.beta.kubernetes.io/zone', 'failure-domain.beta.kubernetes.io/region'] || !key.matches('(?i)^([^/]*[.])?(kubernetes|k8s)[.]io/')))) &&
         [dyn(object).?metadata.?annotations.orValue({})].all(new, [dyn(oldObject).?metadata.?annotations.orValue({})].all(old,
-          size(new) + size(old) < 200 &&
           new.all(key, key in old && new[key] == old[key] || !key.matches('(?i)^([^/]*[.])?(kubernetes|k8s)[.]io/')) &&
           old.all(key, key in new || !key.matches('(?i)^([^/]*[.])?(kubernetes|k8s)[.]io/')))) &&
         [dyn(object).?spec.?taints.orValue([])].all(new, [dyn(oldObject).?spec.?taints.orValue([])].all(old,

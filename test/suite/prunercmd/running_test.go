@@ -102,6 +102,9 @@ var _ = Describe("Beside a running leader, plan and doctor", func() {
 
 		text := fromLaptop("plan").Stdout()
 		Expect(text).To(And(Not(ContainSubstring(" delete ")), ContainSubstring("no room to publish"), ContainSubstring("and 49 more")))
+		// The status has the first Nodes by name.
+		result, _ := besideLeader[plan]("plan", "gone-9")
+		Expect(result.Nodes).To(ConsistOf(And(HaveField("Warning", "BudgetExhausted"), HaveField("FromLeader", false))))
 	})
 
 	It("only warn of a pause", func() {

@@ -61,11 +61,9 @@ it also covers fields that a later Kubernetes adds.
 CEL that is true if the map at `path` has changed only in keys for which `open` holds.
 A matchCondition has no variables, so all() over a list of one names the two maps.
 With `small` values, comparing them is cheaper than `open`, and goes first.
-A large map gives false, since a matchCondition has a smaller budget than the validations.
 */}}
 {{- define "yc-node.onlyOpenChanges" -}}
 [dyn(object).?{{ .path }}.orValue({})].all(new, [dyn(oldObject).?{{ .path }}.orValue({})].all(old,
-  size(new) + size(old) < 200 &&
   {{- if .small }}
   new.all(key, key in old && new[key] == old[key] || {{ .open }}) &&
   {{- else }}
