@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/yc-node/yc-node/controller/internal/cloud"
 	"github.com/yc-node/yc-node/controller/internal/cluster"
 	"github.com/yc-node/yc-node/controller/internal/control"
@@ -60,7 +58,7 @@ func MakePlan(ctx context.Context, s settings.Settings, nodes []string) (*Plan, 
 	}
 	view := fleet.NewView(world.List(ctx, s.Fleet), world.Cluster.Nodes.All())
 	for _, name := range nodes {
-		if !slices.ContainsFunc(view.Nodes, func(node *corev1.Node) bool { return node.Name == name }) {
+		if view.Node(name) == nil {
 			return nil, cli.NoSuchNode(name)
 		}
 	}
