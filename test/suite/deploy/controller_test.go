@@ -2,10 +2,13 @@ package deploy_test
 
 import (
 	"context"
+	"path"
+	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/yc-node/yc-node/test/fakecloud"
@@ -32,16 +35,28 @@ var _ = Describe("The controller in the chart", func() {
 		Entry("the same by another path", "agent: {rebootRequiredFile: /var/run/x/../reboot-required}", "a directory of its own"),
 	)
 
-	It("grants only the rights of the controllers that are on", func() {
-		rights := func(values string) string {
-			return output(helmChart("template", "rbac: {controllerUser: true}\ncontroller: "+values, "--show-only=templates/controller-rbac.yaml"))
-		}
-		Expect(rights("{controllers: [kubelet-certificates]}")).NotTo(MatchRegexp("pods|patch|configmaps"))
-		Expect(rights("{controllers: [preempted]}")).NotTo(MatchRegexp("certificates|patch|eviction|configmaps"))
-		Expect(rights("{controllers: [reboots]}")).NotTo(MatchRegexp("certificates|delete|services|status"))
-		Expect(rights("{controllers: [routes]}")).NotTo(MatchRegexp("pods|services|daemonsets"))
-		Expect(rights("{controllers: [load-balancers]}")).NotTo(MatchRegexp("pods|nodes/status|configmaps"))
-		Expect(rights("{controllers: [reboots], reboots: {protectedNamespaces: a=b}}")).To(ContainSubstring("delete"))
+	DescribeTable("grants the rights of the controllers that are on, and no other", func(values string, own ...string) {
+		shared := []string{"get,list,watch nodes", "create events in default", "get,update leases/yc-node-controller in kube-system", "create leases in kube-system"}
+		Expect(controllerRules(render("rbac: {controllerUser: true}\ncontroller: " + values))).To(ConsistOf(append(shared, own...)))
+	},
+		Entry("kubelet-certificates", "{controllers: [kubelet-certificates]}",
+			"get,list,watch certificatesigningrequests", "update certificatesigningrequests/approval", "approve signers/kubernetes.io/kubelet-serving"),
+		Entry("preempted", "{controllers: [preempted]}",
+			"get namespaces/kube-system", "list pods", "get persistentvolumeclaims", "get,list,watch volumeattachments"),
+		Entry("reboots", "{controllers: [reboots]}",
+			"get namespaces/kube-system", "list pods", "get persistentvolumeclaims", "get,list,watch volumeattachments",
+			"patch nodes", "create pods/eviction", "list poddisruptionbudgets", "get daemonsets", "get leases in kube-node-lease",
+			"get,update configmaps/yc-node-reboots in kube-system", "create configmaps in kube-system"),
+		Entry("routes", "{controllers: [routes]}",
+			"patch nodes/status", "get leases/cloud-controller-manager in kube-system"),
+		Entry("load-balancers", "{controllers: [load-balancers]}",
+			"get namespaces/kube-system", "get,list,watch services", "patch services/status", "create events",
+			"get leases/cloud-controller-manager in kube-system", "list daemonsets in kube-system"),
+	)
+
+	It("may delete pods once some namespaces are not protected", func() {
+		objects := render("rbac: {controllerUser: true}\ncontroller: {controllers: [reboots], reboots: {protectedNamespaces: a=b}}")
+		Expect(controllerRules(objects)).To(ContainElements("delete pods", "get namespaces"))
 	})
 
 	It("runs as its pod would, on a cordoned Node too, and passes doctor there", func() {
@@ -65,3 +80,22 @@ var _ = Describe("The controller in the chart", func() {
 		Expect(output(Finished(suite.LaunchController(doctor)).Process)).To(And(Not(MatchRegexp("WARNING|FAILED|SKIPPED")), ContainSubstring("the leader reports none")))
 	})
 })
+
+// controllerRules spells each rule of the controller's roles, as in "get,update leases/ours in kube-system".
+func controllerRules(objects manifest) []string {
+	GinkgoHelper()
+	var rules []string
+	for _, o := range objects {
+		if !strings.HasSuffix(o.Kind, "Role") || !strings.HasPrefix(o.Name, harness.ControllerName) {
+			continue
+		}
+		for _, rule := range find[rbacv1.Role](objects, o.Kind, o.Name).Rules {
+			text := strings.Join(rule.Verbs, ",") + " " + path.Join(strings.Join(rule.Resources, ","), strings.Join(rule.ResourceNames, ","))
+			if o.Namespace != "" {
+				text += " in " + o.Namespace
+			}
+			rules = append(rules, text)
+		}
+	}
+	return rules
+}

@@ -11,7 +11,7 @@
 {{ include "yc-node.controllerRole" (dict "root" $ "name" "yc-node-controller" "subjects" $subjects) }}
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
   {{- if has "kubelet-certificates" $on }}
-  - {apiGroups: [certificates.k8s.io], resources: [certificatesigningrequests], verbs: [list, watch]}
+  - {apiGroups: [certificates.k8s.io], resources: [certificatesigningrequests], verbs: [get, list, watch]}
   - {apiGroups: [certificates.k8s.io], resources: [certificatesigningrequests/approval], verbs: [update]}
   # This signer only. Approving client certificates would make it a cluster administrator.
   - {apiGroups: [certificates.k8s.io], resources: [signers], resourceNames: [kubernetes.io/kubelet-serving], verbs: [approve]}
@@ -24,7 +24,7 @@
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
   {{- end }}
   {{- if has "load-balancers" $on }}
-  - {apiGroups: [""], resources: [services], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [services], verbs: [get, list, watch]}
   # This takes the finalizer too, and nothing of a Service's spec.
   - {apiGroups: [""], resources: [services/status], verbs: [patch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
@@ -32,11 +32,16 @@
   {{- if or (has "preempted" $on) (has "reboots" $on) }}
   - {apiGroups: [""], resources: [pods], verbs: [list]}
   # To tell the volumes of the pods that stay on a Node from those that must detach.
-  - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]}
+  - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [get, list, watch]}
   {{- end }}
   {{- if has "reboots" $on }}
   - {apiGroups: [""], resources: [nodes], verbs: [patch]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  # To name the budget that holds a drain up, and to see when it changes.
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
+  # After a reboot, to tell a pod that is late from one that its DaemonSet no longer wants.
+  - {apiGroups: [apps], resources: [daemonsets], verbs: [get]}
   {{- if ($controller.reboots | default dict).protectedNamespaces }}
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
   - {apiGroups: [""], resources: [namespaces], verbs: [get]}
