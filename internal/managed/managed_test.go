@@ -1,6 +1,7 @@
 package managed
 
 import (
+	"fmt"
 	"reflect"
 	"strings"
 	"testing"
@@ -30,9 +31,17 @@ func TestVersion1(t *testing.T) {
 }
 
 func TestEachReleasesRecordOpensWhole(t *testing.T) {
+	want := released.Samples(t, "managed.want")
 	for release, text := range released.Samples(t, "managed.json") {
-		if got, err := Parse(text); err != nil || got.String() != text {
+		r, err := Parse(text)
+		got := fmt.Sprintf("labels=%v annotations=%v taints=%v bootID=%s bootTaints=%v pending=%v",
+			r.Labels, r.Annotations, r.Taints, r.BootID, r.BootTaints, r.PendingBootTaints)
+		if err != nil || got != want[release] {
 			t.Errorf("%s: got %s, %v", release, got, err)
+		}
+		// Another spelling would make every agent write its Node after an upgrade.
+		if r.String() != text {
+			t.Errorf("%s: wrote %s", release, r)
 		}
 	}
 }
