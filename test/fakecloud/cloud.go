@@ -40,16 +40,18 @@ type Method string
 
 // The methods that the cloud serves.
 const (
-	List           Method = computepb.InstanceService_List_FullMethodName
-	Get            Method = computepb.InstanceService_Get_FullMethodName
-	ListOperations Method = computepb.InstanceService_ListOperations_FullMethodName
-	StartVM        Method = computepb.InstanceService_Start_FullMethodName
-	RestartVM      Method = computepb.InstanceService_Restart_FullMethodName
-	GetOperation   Method = operationpb.OperationService_Get_FullMethodName
-	ListGroups     Method = grouppb.InstanceGroupService_List_FullMethodName
-	ListGroupVMs   Method = grouppb.InstanceGroupService_ListInstances_FullMethodName
-	CreateToken    Method = iampb.IamTokenService_Create_FullMethodName
-	Discover       Method = endpointpb.ApiEndpointService_List_FullMethodName
+	List            Method = computepb.InstanceService_List_FullMethodName
+	Get             Method = computepb.InstanceService_Get_FullMethodName
+	ListOperations  Method = computepb.InstanceService_ListOperations_FullMethodName
+	StartVM         Method = computepb.InstanceService_Start_FullMethodName
+	RestartVM       Method = computepb.InstanceService_Restart_FullMethodName
+	GetOperation    Method = operationpb.OperationService_Get_FullMethodName
+	ListGroups      Method = grouppb.InstanceGroupService_List_FullMethodName
+	ListGroupVMs    Method = grouppb.InstanceGroupService_ListInstances_FullMethodName
+	GetTargetStates Method = lbpb.NetworkLoadBalancerService_GetTargetStates_FullMethodName
+	CreateBalancer  Method = lbpb.NetworkLoadBalancerService_Create_FullMethodName
+	CreateToken     Method = iampb.IamTokenService_Create_FullMethodName
+	Discover        Method = endpointpb.ApiEndpointService_List_FullMethodName
 )
 
 // Options choose how the gRPC API is reached.
@@ -73,6 +75,8 @@ type Cloud struct {
 	hooks   Hooks
 	changed broadcast // of faults
 	groups  []group
+	// throttled has how many more calls of each method are refused.
+	throttled map[Method]int
 
 	operations *operations
 	network    *network
@@ -80,7 +84,7 @@ type Cloud struct {
 
 // Start serves an empty cloud.
 func Start(options Options) (*Cloud, error) {
-	c := &Cloud{iam: newIAM(), vms: map[string]*VM{}, calls: map[Method]int{}, operations: newOperations(), network: newNetwork()}
+	c := &Cloud{iam: newIAM(), vms: map[string]*VM{}, calls: map[Method]int{}, throttled: map[Method]int{}, operations: newOperations(), network: newNetwork()}
 	c.Grant(DefaultAccount, DefaultFolder)
 
 	serverOptions := []grpc.ServerOption{grpc.UnaryInterceptor(c.intercept)}
@@ -162,7 +166,10 @@ func (c *Cloud) intercept(ctx context.Context, request any, info *grpc.UnaryServ
 	if err := sleep(ctx, latency); err != nil {
 		return nil, err
 	}
-	if err := c.waitOutHang(ctx); err != nil {
+	if err := c.waitOut(ctx, func(f Faults) bool { return f.Hang }); err != nil {
+		return nil, err
+	}
+	if err := c.checkRate(Method(info.FullMethod)); err != nil {
 		return nil, err
 	}
 	return handle(ctx, request)

@@ -2,6 +2,9 @@ package fakecloud
 
 import (
 	"context"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 )
 
 // Faults are what is wrong with the gRPC API. The zero value is a healthy cloud.
@@ -22,10 +25,25 @@ type Faults struct {
 	PageSize            int      // pages are no longer than this, whatever was asked for
 	NoCapacityInCall    bool     // a lack of capacity fails Start itself, and not its operation
 	FailRestarts        bool     // a restart's operation fails, and the VM runs on
+	MisreportRestarts   bool     // a restart's operation fails, although the VM has restarted
 	NoOperationMetadata bool     // only its description tells what an operation is
 	QueueWrites         bool     // a write to a busy resource waits its turn, and is not refused
 	HideCreating        bool     // a balancer or a target group is listed only once its create has ended
 	LoopPages           bool     // the last page leads back to the first
+
+	// Resource confines the faults below to the VM, table, group or balancer of that ID.
+	Resource string
+
+	StallOperations bool // operations neither end nor take effect until the fault is lifted
+	FailOperations  bool // a write to the network is accepted, and its operation fails with no effect
+}
+
+// on returns the faults that apply to a resource's operations.
+func (f Faults) on(resource string) Faults {
+	if f.Resource != "" && f.Resource != resource {
+		return Faults{}
+	}
+	return f
 }
 
 // in returns the faults that apply to a folder.
@@ -45,12 +63,30 @@ func (c *Cloud) SetFaults(faults Faults) {
 	c.changed.notify()
 }
 
-func (c *Cloud) waitOutHang(ctx context.Context) error {
+// Throttle refuses the next so many calls of a method for their rate, with the code that a spent quota has too.
+func (c *Cloud) Throttle(method Method, calls int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.throttled[method] = calls
+}
+
+func (c *Cloud) checkRate(method Method) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.throttled[method] <= 0 {
+		return nil
+	}
+	c.throttled[method]--
+	return status.Error(codes.ResourceExhausted, "Too many requests")
+}
+
+// waitOut returns once a fault does not hold.
+func (c *Cloud) waitOut(ctx context.Context, fault func(Faults) bool) error {
 	for {
 		c.mu.Lock()
-		hang, changed := c.faults.Hang, c.changed.next()
+		holds, changed := fault(c.faults), c.changed.next()
 		c.mu.Unlock()
-		if !hang {
+		if !holds {
 			return nil
 		}
 		select {

@@ -103,7 +103,7 @@ type networkWrite struct {
 
 // write checks a change in the call, and again as it takes effect at its operation's end.
 func (c *Cloud) write(ctx context.Context, w networkWrite) (*operationpb.Operation, error) {
-	return c.operations.start(ctx, change{
+	return c.startOperation(ctx, change{
 		folder: w.folder, resource: w.id, description: w.description, metadata: w.metadata, queues: c.currentFaults().QueueWrites,
 		begin: func() error {
 			return locked(c, func(n *network) error {
@@ -118,9 +118,13 @@ func (c *Cloud) write(ctx context.Context, w networkWrite) (*operationpb.Operati
 			})
 		},
 		finish: func() error {
+			fails := c.currentFaults().on(w.id).FailOperations
 			return locked(c, func(n *network) error {
 				if w.ended != nil {
 					w.ended(n)
+				}
+				if fails {
+					return errInternal
 				}
 				defer n.traffic.forgetDetached()
 				return w.apply(n, true)

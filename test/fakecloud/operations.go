@@ -23,6 +23,8 @@ import (
 // maxActiveOperations is Compute's limit for a folder.
 const maxActiveOperations = 15
 
+var errInternal = status.Error(codes.Internal, "Internal error")
+
 // operations holds every operation, and ends each after a delay.
 type operations struct {
 	mu       sync.Mutex
@@ -78,8 +80,9 @@ func (c *Cloud) MostActiveOperations() int {
 	return c.operations.mostActive
 }
 
-// start begins an operation, or returns the one that the call's idempotency key already began.
-func (o *operations) start(ctx context.Context, ch change) (*operationpb.Operation, error) {
+// startOperation begins an operation, or returns the one that the call's idempotency key already began.
+func (c *Cloud) startOperation(ctx context.Context, ch change) (*operationpb.Operation, error) {
+	o := c.operations
 	key := strings.Join(grpcmetadata.ValueFromIncomingContext(ctx, "idempotency-key"), "")
 	if key != "" && uuid.Validate(key) != nil {
 		return nil, status.Error(codes.InvalidArgument, "idempotency-key must be a UUID")
@@ -111,7 +114,8 @@ func (o *operations) start(ctx context.Context, ch change) (*operationpb.Operati
 	}
 	duration := o.duration
 	o.running.Go(func() {
-		if sleep(o.life, duration) != nil {
+		isStalled := func(f Faults) bool { return f.on(ch.resource).StallOperations }
+		if sleep(o.life, duration) != nil || c.waitOut(o.life, isStalled) != nil {
 			return
 		}
 		err := ch.finish()

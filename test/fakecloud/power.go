@@ -103,7 +103,7 @@ func (s instanceService) Start(ctx context.Context, request *computepb.StartInst
 		}
 		failsInCall := c.currentFaults().NoCapacityInCall
 		var noCapacity error
-		return c.operations.start(ctx, change{
+		return c.startOperation(ctx, change{
 			folder: vm.Spec().Folder, resource: id, description: "Start instance", metadata: &computepb.StartInstanceMetadata{InstanceId: id},
 			begin: func() error {
 				if err := vm.require(Stopped); err != nil {
@@ -140,23 +140,26 @@ func (s instanceService) Restart(ctx context.Context, request *computepb.Restart
 		if err != nil {
 			return nil, err
 		}
-		fails := c.currentFaults().FailRestarts
-		return c.operations.start(ctx, change{
+		faults := c.currentFaults()
+		return c.startOperation(ctx, change{
 			folder: vm.Spec().Folder, resource: id, description: "Restart instance", metadata: &computepb.RestartInstanceMetadata{InstanceId: id},
 			begin: func() error {
 				err := vm.require(Running)
-				if err == nil && !fails {
+				if err == nil && !faults.FailRestarts {
 					vm.SetStatus(Restarting)
 					vm.power(false)
 				}
 				return err
 			},
 			finish: func() error {
-				if fails {
-					return status.Error(codes.Internal, "Internal error")
+				if faults.FailRestarts {
+					return errInternal
 				}
 				vm.SetStatus(Running)
 				vm.power(true)
+				if faults.MisreportRestarts {
+					return errInternal
+				}
 				return nil
 			},
 		})

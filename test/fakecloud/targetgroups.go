@@ -3,7 +3,6 @@ package fakecloud
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	lbpb "github.com/yandex-cloud/go-genproto/yandex/cloud/loadbalancer/v1"
 	operationpb "github.com/yandex-cloud/go-genproto/yandex/cloud/operation"
@@ -135,7 +134,7 @@ func (s targetGroupService) Delete(ctx context.Context, request *lbpb.DeleteTarg
 		}
 		return remove(ctx, s.cloud, "group", s.cloud.network.groups, found, func(n *network) string {
 			for _, balancer := range n.balancers {
-				if slices.ContainsFunc(balancer.GetAttachedTargetGroups(), func(a *lbpb.AttachedTargetGroup) bool { return a.GetTargetGroupId() == found.GetId() }) {
+				if isAttached(balancer, found.GetId()) {
 					return "Target group is attached to the load balancer " + balancer.GetId()
 				}
 			}

@@ -43,10 +43,24 @@ type host struct {
 // member is a target of one balancer.
 type member struct{ balancerID, target string }
 
-// health starts as unhealthy. streak counts the results in a row that say otherwise.
+// health has a target's status, and how many probes in a row have had the latest result.
 type health struct {
-	isHealthy bool
-	streak    int64
+	status lbpb.TargetState_Status
+	passed bool
+	streak int64
+}
+
+func (h *health) count(passed bool, check *lbpb.HealthCheck) {
+	if passed != h.passed {
+		h.passed, h.streak = passed, 0
+	}
+	h.streak++
+	switch {
+	case passed && h.streak >= check.GetHealthyThreshold():
+		h.status = lbpb.TargetState_HEALTHY
+	case !passed && h.streak >= check.GetUnhealthyThreshold():
+		h.status = lbpb.TargetState_UNHEALTHY
+	}
 }
 
 func newTraffic(n *network) *traffic {
@@ -122,16 +136,8 @@ func (c *Cloud) probeAll() {
 	for m, check := range locked(c, func(*network) map[member]*lbpb.HealthCheck { return t.members() }) {
 		passed := c.probe(m.target, check)
 		c.edit(func(*network) {
-			h := cmp.Or(t.health[m], &health{})
-			t.health[m] = h
-			h.streak++
-			threshold := check.GetUnhealthyThreshold()
-			if passed {
-				threshold = check.GetHealthyThreshold()
-			}
-			if passed == h.isHealthy || h.streak >= threshold {
-				*h = health{isHealthy: passed}
-			}
+			t.health[m] = cmp.Or(t.health[m], &health{status: lbpb.TargetState_INITIAL})
+			t.health[m].count(passed, check)
 		})
 	}
 	c.edit(func(*network) { t.forgetDetached() })
@@ -187,7 +193,7 @@ func (c *Cloud) DialBalancer(ctx context.Context, _, hostAndPort string) (net.Co
 func (t *traffic) nextTarget(balancerID string) string {
 	var healthy []string
 	for m, h := range t.health {
-		if m.balancerID == balancerID && h.isHealthy {
+		if m.balancerID == balancerID && h.status == lbpb.TargetState_HEALTHY {
 			healthy = append(healthy, m.target)
 		}
 	}

@@ -135,7 +135,7 @@ func (c *Cluster) connectAdmin(context.Context) error {
 }
 
 // Clean deletes every Node, the Leases of kubelets and leaders, the reboot queue, and the Events
-// about Nodes, and takes the pause annotation off kube-system.
+// about Nodes, and takes the pause annotations off kube-system.
 func (c *Cluster) Clean(ctx context.Context) error {
 	now, all := metav1.DeleteOptions{}, metav1.ListOptions{}
 	leases := c.Client.CoordinationV1().Leases
@@ -147,6 +147,7 @@ func (c *Cluster) Clean(ctx context.Context) error {
 		c.Client.CoreV1().ConfigMaps(metav1.NamespaceSystem).DeleteCollection(ctx, now, metav1.ListOptions{FieldSelector: "metadata.name=yc-node-reboots"}),
 		c.Client.CoreV1().Events(metav1.NamespaceDefault).DeleteCollection(ctx, now, all),
 		c.SetPaused(ctx, false),
+		c.SetRebootsPaused(ctx, false),
 	)
 	if err != nil {
 		return fmt.Errorf("cleaning the cluster: %w", err)

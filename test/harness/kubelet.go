@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -36,6 +37,10 @@ type KubeletOptions struct {
 	BootID      string
 	// RunsPods has it start the pods that are bound to its Node, and finish their deletion.
 	RunsPods bool
+	// StaticPods names pods of its own, whose mirrors it keeps in kube-system as NAME-NODE. It needs RunsPods.
+	StaticPods []string
+	// StalePods leaves its pods' status as it was when the VM goes down, until StopPods.
+	StalePods bool
 	// Customize has the last word on the Node before it is registered.
 	Customize func(*corev1.Node)
 
@@ -129,6 +134,8 @@ type Kubelet struct {
 
 	mu      sync.Mutex
 	silence func() // nil while it is stopped
+
+	holdsPods atomic.Bool
 }
 
 // StartKubelet registers a Node, or adopts the one of that name, and renews its Lease.

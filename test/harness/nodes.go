@@ -128,11 +128,20 @@ func (c *Cluster) Events(ctx context.Context, node, reason string) ([]corev1.Eve
 
 // SetPaused pauses or resumes the pruner, as an operator would.
 func (c *Cluster) SetPaused(ctx context.Context, paused bool) error {
+	return c.setSwitch(ctx, "yc-node/pause", paused)
+}
+
+// SetRebootsPaused pauses or resumes reboots alone.
+func (c *Cluster) SetRebootsPaused(ctx context.Context, paused bool) error {
+	return c.setSwitch(ctx, "yc-node/pause-reboots", paused)
+}
+
+func (c *Cluster) setSwitch(ctx context.Context, annotation string, on bool) error {
 	value := "null"
-	if paused {
+	if on {
 		value = `"true"`
 	}
-	patch := `{"metadata":{"annotations":{"yc-node/pause":` + value + `}}}`
+	patch := `{"metadata":{"annotations":{"` + annotation + `":` + value + `}}}`
 	_, err := c.Client.CoreV1().Namespaces().Patch(ctx, metav1.NamespaceSystem, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
 	return err
 }

@@ -10,7 +10,7 @@ import (
 )
 
 // FollowPower takes the kubelet down and up with its VM. At each boot it reports a
-// new boot ID. Its Node turns NotReady at once, where a real one takes 50 s.
+// new boot ID. Its Node and its pods turn NotReady at once, where real ones take 50 s.
 func (k *Kubelet) FollowPower(vm *fakecloud.VM) {
 	vm.OnPower(func(on bool) {
 		ctx, cancel := context.WithTimeout(k.cluster.life, requestTimeout)
@@ -21,6 +21,9 @@ func (k *Kubelet) FollowPower(vm *fakecloud.VM) {
 		} else {
 			k.Stop()
 			_ = k.SetReady(ctx, false)
+			if k.options.RunsPods && !k.options.StalePods {
+				_ = k.StopPods(ctx)
+			}
 		}
 	})
 }
