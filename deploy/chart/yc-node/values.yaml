@@ -178,6 +178,9 @@ controller:
   folderIDs: []
   # The cloud labels that mark the cluster's VMs.
   vmSelector: {}
+  # Also starts, reboots and repairs the Nodes that Cluster API owns. Its Yandex
+  # provider can then fail their Machines for good.
+  manageClusterAPINodes: false
   reboots:
     maxReboots: 1
     # When planned reboots may start, such as [mon-fri] and "22:00-06:00". Empty means always.
@@ -188,6 +191,26 @@ controller:
     # deleted. Empty protects all, and grants no right to delete pods.
     protectedNamespaces: ""
     deleteEmptyDirData: false
+    # A label selector of pods that a drain leaves. They go down with the VM.
+    skipPods: ""
+    # No planned reboot starts while more other Nodes than this, such as 2 or "10%",
+    # are NotReady with a running VM. Empty means 0.
+    maxUnready: ""
+    # How many Nodes the control plane has. Empty or 0 counts the members that the
+    # controller has seen. With exactly 2, none is rebooted until this is set.
+    controlPlaneSize: ""
+    # A drain that takes longer is undone, and tried again later. Empty means 10m.
+    drainTimeout: ""
+    # A drain gives up its turn after this long with its budgets shut, no progress
+    # and no replacement pod on its way. Empty means 2m.
+    stallTimeout: ""
+    # A Node that takes longer to come back halts the queue. Empty means 10m.
+    bootTimeout: ""
+    # How long a Node must have been back before the next one goes. Empty means 30s, and 0s is no wait.
+    settle: ""
+    # How long a load balancer takes to use a zone's first target, or to drop its
+    # last. Empty means 2m, and 0s is no wait.
+    zoneDelay: ""
     # Such as 10m. Empty turns repairs off.
     repairAfter: ""
   # Marks this cluster's routes and load balancers. No other cluster may have it.

@@ -2,11 +2,16 @@ package deploy_test
 
 import (
 	"context"
+	"fmt"
+	"os"
 	"path"
+	"path/filepath"
+	"regexp"
 	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,6 +19,12 @@ import (
 	"github.com/yc-node/yc-node/test/fakecloud"
 	"github.com/yc-node/yc-node/test/harness"
 	. "github.com/yc-node/yc-node/test/suite/support"
+)
+
+const (
+	rebootsOn    = "controller: {enabled: true, useVMServiceAccount: true, controllers: [reboots]}"
+	rebootsTuned = `controller: {enabled: true, useVMServiceAccount: true, controllers: [reboots], manageClusterAPINodes: true,
+  reboots: {skipPods: "app in (a, b)", maxUnready: 10%, controlPlaneSize: 3, drainTimeout: 1m, stallTimeout: 2m, bootTimeout: 3m, settle: 4m, zoneDelay: 5m}}`
 )
 
 var _ = Describe("The controller in the chart", func() {
@@ -31,6 +42,11 @@ var _ = Describe("The controller in the chart", func() {
 		Entry("the VM's account for writes, unless it is chosen", "controller: {enabled: true, controllers: [reboots]}", "controller.useVMServiceAccount"),
 		Entry("load balancers with no cluster name", "controller: {enabled: true, existingSecret: a, controllers: [load-balancers]}", "controller.clusterName"),
 		Entry("routes with no table", "controller: {enabled: true, existingSecret: a, clusterName: a, controllers: [routes]}", "controller.routes.tableIDs"),
+		Entry("a timeout with no unit", "controller: {reboots: {drainTimeout: 600}}", "drainTimeout"),
+		Entry("a wait with no unit", "controller: {reboots: {settle: 30}}", "settle"),
+		Entry("a negative wait", "controller: {reboots: {zoneDelay: -1m}}", "zoneDelay"),
+		Entry("a negative number of Nodes", "controller: {reboots: {maxUnready: -1}}", "maxUnready"),
+		Entry("a percentage as the control plane's size", `controller: {reboots: {controlPlaneSize: "50%"}}`, "controlPlaneSize"),
 		Entry("a mount of all /run", "agent: {rebootRequiredFile: /run/reboot-required}", "a directory of its own"),
 		Entry("the same by another path", "agent: {rebootRequiredFile: /var/run/x/../reboot-required}", "a directory of its own"),
 	)
@@ -59,10 +75,56 @@ var _ = Describe("The controller in the chart", func() {
 		Expect(controllerRules(objects)).To(ContainElements("delete pods", "get namespaces"))
 	})
 
+	It("leaves the timing of reboots to the flags' defaults", func() {
+		Expect(controllerSettings(render(rebootsOn))).To(ConsistOf("CONTROLLERS=reboots", "LOAD_BALANCER_CHECK=kube-proxy", "MAX_REBOOTS=1", "REBOOT_TIME_ZONE=UTC"))
+	})
+
+	It("passes on each value of reboots", func() {
+		Expect(controllerSettings(render(rebootsTuned))).To(ContainElements("MANAGE_CLUSTER_API_NODES=true", "DRAIN_SKIP_PODS=app in (a, b)", "MAX_UNREADY=10%",
+			"CONTROL_PLANE_SIZE=3", "DRAIN_TIMEOUT=1m", "DRAIN_STALL_TIMEOUT=2m", "BOOT_TIMEOUT=3m", "REBOOT_SETTLE=4m", "BALANCER_ZONE_DELAY=5m"))
+	})
+
+	It("gives each of them to the variable of a flag that exists", func() {
+		for _, setting := range controllerSettings(render(rebootsTuned)) {
+			name, _, _ := strings.Cut(setting, "=")
+			Expect(regexp.MustCompile(`\$YC_NODE_\w+`).FindAllString(readPage("flags.md"), -1)).To(ContainElement("$YC_NODE_" + name))
+		}
+	})
+
+	DescribeTable("does not take zero for empty", func(flag, assignments, wait string) {
+		Expect(controllerSettings(render(rebootsOn, flag, assignments))).To(
+			ContainElements("MAX_UNREADY=0", "CONTROL_PLANE_SIZE=0", "REBOOT_SETTLE="+wait, "BALANCER_ZONE_DELAY="+wait))
+	},
+		Entry("in a file or JSON", "--set-json", zeros("0"), "0"),
+		Entry("on the command line", "--set", zeros("0"), "0"),
+		Entry("as text", "--set-string", zeros("0"), "0"),
+		Entry("with a unit", "--set", zeros("0s"), "0s"),
+	)
+
+	It("upgrades with --reuse-values from each release's values, and then takes a new one", func() {
+		samples := Must(filepath.Glob(inRepository("test/promises/releases/*/values.yaml")))
+		Expect(samples).NotTo(BeEmpty())
+		DeferCleanup(uninstall)
+		for _, sample := range samples {
+			// Helm stores a chart's defaults with the release, and --reuse-values takes those in place of the new chart's.
+			old := Must(suite.Cluster.TempDir())
+			Expect(os.CopyFS(old, os.DirFS(inRepository("deploy/chart/yc-node")))).To(Succeed())
+			Expect(os.WriteFile(filepath.Join(old, "values.yaml"), Must(os.ReadFile(sample)), 0o600)).To(Succeed())
+			uninstall()
+			output(helm("install", "yc-node", old, "--values", suite.WriteFile("values.yaml", rebootsOn)))
+
+			output(helmChart("upgrade", "controller: {reboots: {settle: 0s}}", "--reuse-values"))
+
+			Expect(controllerSettings(parseManifest(output(helm("get", "manifest", "yc-node"))))).To(
+				ConsistOf("CONTROLLERS=reboots", "LOAD_BALANCER_CHECK=kube-proxy", "MAX_REBOOTS=1", "REBOOT_TIME_ZONE=UTC", "REBOOT_SETTLE=0s"), sample)
+		}
+	})
+
 	It("runs as its pod would, on a cordoned Node too, and passes doctor there", func() {
 		install(`controller: {enabled: true, useVMServiceAccount: true, controllers: [kubelet-certificates, preempted, reboots, routes, load-balancers], vmSelector: {cluster: ours},
   clusterName: Production, routes: {tableIDs: [a, b], clusterCIDRs: [10.244.0.0/16]}, loadBalancers: {namespaces: [a, b], nodeSelector: "pool in (a, b)", check: node-port},
-  reboots: {maxReboots: 0, days: [mon-fri, sun], hours: "22:00-06:00", timeZone: Europe/Moscow, protectedNamespaces: "tier in (a, b)", repairAfter: 5m}}`)
+  reboots: {maxReboots: 0, days: [mon-fri, sun], hours: "22:00-06:00", timeZone: Europe/Moscow, protectedNamespaces: "tier in (a, b)", repairAfter: 5m,
+    skipPods: "app in (a, b)", maxUnready: 10%, controlPlaneSize: 3, drainTimeout: 1h, stallTimeout: 5m, bootTimeout: 20m, settle: 0, zoneDelay: 0s}}`)
 		deployment := Must(suite.Cluster.Client.AppsV1().Deployments(namespace).Get(context.Background(), harness.ControllerName, metav1.GetOptions{}))
 		p := createPod(deployment.Spec.Template, "control")
 		Expect(p.Spec.Tolerations).To(ContainElement(HaveField("Key", corev1.TaintNodeUnschedulable)))
@@ -80,6 +142,23 @@ var _ = Describe("The controller in the chart", func() {
 		Expect(output(Finished(suite.LaunchController(doctor)).Process)).To(And(Not(MatchRegexp("WARNING|FAILED|SKIPPED")), ContainSubstring("the leader reports none")))
 	})
 })
+
+// zeros assigns zero to each value of reboots that takes it, with the waits spelled as given.
+func zeros(wait string) string {
+	return fmt.Sprintf("%[1]smaxUnready=0,%[1]scontrolPlaneSize=0,%[1]ssettle=%[2]s,%[1]szoneDelay=%[2]s", "controller.reboots.", wait)
+}
+
+// controllerSettings spells each of our variables in the controller's pod, as in "MAX_REBOOTS=1".
+func controllerSettings(objects manifest) []string {
+	GinkgoHelper()
+	var settings []string
+	for _, variable := range find[appsv1.Deployment](objects, "Deployment", harness.ControllerName).Spec.Template.Spec.Containers[0].Env {
+		if name, isOurs := strings.CutPrefix(variable.Name, "YC_NODE_"); isOurs {
+			settings = append(settings, name+"="+variable.Value)
+		}
+	}
+	return settings
+}
 
 // controllerRules spells each rule of the controller's roles, as in "get,update leases/ours in kube-system".
 func controllerRules(objects manifest) []string {

@@ -34,12 +34,21 @@
 {{- $flags := dict
   "controllers" $controller.controllers
   "vm-selector" $selector
+  "manage-cluster-api-nodes" $controller.manageClusterAPINodes
   "max-reboots" $reboots.maxReboots
   "reboot-days" $reboots.days
   "reboot-hours" $reboots.hours
   "reboot-time-zone" $reboots.timeZone
   "protected-namespaces" $reboots.protectedNamespaces
   "delete-emptydir-data" $reboots.deleteEmptyDirData
+  "drain-skip-pods" $reboots.skipPods
+  "max-unready" $reboots.maxUnready
+  "control-plane-size" $reboots.controlPlaneSize
+  "drain-timeout" $reboots.drainTimeout
+  "drain-stall-timeout" $reboots.stallTimeout
+  "boot-timeout" $reboots.bootTimeout
+  "reboot-settle" $reboots.settle
+  "balancer-zone-delay" $reboots.zoneDelay
   "repair-after" $reboots.repairAfter
   "cluster-name" $controller.clusterName
   "route-table-id" $routes.tableIDs
