@@ -23,42 +23,15 @@ spec:
         request.userInfo.username == "system:serviceaccount:kube-system:yc-node-agent" ||
         request.userInfo.username.startsWith('yc-node-agent:') ||
         'yc-node-agents' in request.userInfo.?groups.orValue([])
-    # The API server works out the variables twice, for the validations and for their messages.
-    # So the writes that initialize a Node are recognized here, at a third of that cost.
-    # This must accept only what the validations would. Every other write goes on to them.
-    - name: not-a-routine-write
-      expression: >-
-        !(request.operation == 'UPDATE' &&
-        request.name == (request.userInfo.username == "system:serviceaccount:kube-system:yc-node-agent"
-          ? request.userInfo.?extra[?'authentication.kubernetes.io/node-name'][?0].orValue('')
-          : request.userInfo.username.startsWith('yc-node-agent:')
-            ? request.userInfo.username.substring(size('yc-node-agent:'))
-            : '') &&
-        [dyn(object).?metadata.orValue({})].all(new, [dyn(oldObject).?metadata.orValue({})].all(old,
-          new.all(key, key in ['labels', 'annotations', 'managedFields'] || key in old && new[key] == old[key]) &&
-          old.all(key, key in new || key in ['labels', 'annotations', 'managedFields']))) &&
-        [dyn(object).?spec.orValue({})].all(new, [dyn(oldObject).?spec.orValue({})].all(old,
-          new.all(key, key in ['providerID', 'taints'] || key in old && new[key] == old[key]) &&
-          old.all(key, key in new || key in ['providerID', 'taints']))) &&
-        [dyn(object).?status.orValue({})].all(new, [dyn(oldObject).?status.orValue({})].all(old,
-          new.all(key, key == 'addresses' || key in old && new[key] == old[key]) &&
-          old.all(key, key in new || key == 'addresses'))) &&
-        [dyn(object).?metadata.?labels.orValue({})].all(new, [dyn(oldObject).?metadata.?labels.orValue({})].all(old,
-          new.all(key, key in old && new[key] == old[key] || key in ['topology.kubernetes.io/zone', 'topology.kubernetes.io/region', 'failure-domain.beta.kubernetes.io/zone', 'failure-domain.beta.kubernetes.io/region'] || !key.matches('(?i)^([^/]*[.])?(kubernetes|k8s)[.]io/')) &&
-          old.all(key, key in new || key in ['topology.kubernetes.io/zone', 'topology.kubernetes.io/region', 'failure-domain.beta.kubernetes.io/zone', 'failure-domain.beta.kubernetes.io/region'] || !key.matches('(?i)^([^/]*[.])?(kubernetes|k8s)[.]io/')))) &&
-        [dyn(object).?metadata.?annotations.orValue({})].all(new, [dyn(oldObject).?metadata.?annotations.orValue({})].all(old,
-          new.all(key, key in old && new[key] == old[key] || !key.matches('(?i)^([^/]*[.])?(kubernetes|k8s)[.]io/')) &&
-          old.all(key, key in new || !key.matches('(?i)^([^/]*[.])?(kubernetes|k8s)[.]io/')))) &&
-        [dyn(object).?spec.?taints.orValue([])].all(new, [dyn(oldObject).?spec.?taints.orValue([])].all(old,
-          new == old || new == old.filter(taint, taint.key != 'node.cloudprovider.kubernetes.io/uninitialized'))))
   variables:
+    # Empty for a credential that is bound to no node.
     - name: ownNode
       expression: >-
-        (request.userInfo.username == "system:serviceaccount:kube-system:yc-node-agent"
+        request.userInfo.username == "system:serviceaccount:kube-system:yc-node-agent"
           ? request.userInfo.?extra[?'authentication.kubernetes.io/node-name'][?0].orValue('')
           : request.userInfo.username.startsWith('yc-node-agent:')
             ? request.userInfo.username.substring(size('yc-node-agent:'))
-            : '')
+            : ''
     - name: newAnnotations
       expression: dyn(object).?metadata.?annotations.orValue({})
     - name: newLabels
@@ -207,13 +180,14 @@ spec:
         request.userInfo.username.startsWith('yc-node-agent:') ||
         'yc-node-agents' in request.userInfo.?groups.orValue([])
   variables:
+    # Empty for a credential that is bound to no node.
     - name: ownNode
       expression: >-
-        (request.userInfo.username == "system:serviceaccount:kube-system:yc-node-agent"
+        request.userInfo.username == "system:serviceaccount:kube-system:yc-node-agent"
           ? request.userInfo.?extra[?'authentication.kubernetes.io/node-name'][?0].orValue('')
           : request.userInfo.username.startsWith('yc-node-agent:')
             ? request.userInfo.username.substring(size('yc-node-agent:'))
-            : '')
+            : ''
   validations:
     - expression: variables.ownNode != ''
       reason: Forbidden

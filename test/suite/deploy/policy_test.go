@@ -172,12 +172,6 @@ var _ = Describe("The admission policy", Ordered, ContinueOnFailure, func() {
 		Entry("change a taint's time", edit("add", taintPath("dedicated")+"/timeAdded", `"2030-01-01T00:00:00Z"`), "an agent may not remove or change the taint dedicated"),
 		Entry("add the uninitialized taint with another effect", addTaint(harness.UninitializedTaint), "an agent may not add the taint"),
 
-		Entry("remove another's taint beside the uninitialized one", merge(`{"spec":{"taints":[{"key":"opened","value":"true","effect":"NoSchedule"}]}}`),
-			"an agent may not remove or change the taint dedicated"),
-		Entry("change a reserved label's value beside the zone", merge(`{"metadata":{"labels":{%q:"true",%q:"b"}}}`, restricted, corev1.LabelTopologyZone),
-			"an agent may not change the label", restricted),
-		Entry("claim a volume beside its addresses", merge(`{"status":{"addresses":null,"volumesInUse":["disk"]}}`).viaStatus(), "an agent may not change status.volumesInUse"),
-
 		Entry("uncordon itself", merge(`{"spec":{"unschedulable":null}}`), "an agent may not change spec.unschedulable"),
 		Entry("choose its pod range", merge(`{"spec":{"podCIDR":"10.0.0.0/8","podCIDRs":["10.0.0.0/8"]}}`), "an agent may not change spec.podCIDR"),
 		Entry("add a finalizer", merge(`{"metadata":{"finalizers":["example.com/hold"]}}`), "an agent may not change metadata.finalizers"),

@@ -4,9 +4,7 @@
 {{- end }}
 {{- $allowed := include "yc-node.keyIsAllowed" . }}
 {{- $unreserved := printf "!key.matches('%s')" (include "yc-node.kubernetesKey" .) }}
-{{- $topology := "key in ['topology.kubernetes.io/zone', 'topology.kubernetes.io/region', 'failure-domain.beta.kubernetes.io/zone', 'failure-domain.beta.kubernetes.io/region']" }}
-{{- $openMetadata := "key in ['labels', 'annotations', 'managedFields']" }}
-{{- $openSpec := "key in ['providerID', 'taints']" -}}
+{{- $topology := "key in ['topology.kubernetes.io/zone', 'topology.kubernetes.io/region', 'failure-domain.beta.kubernetes.io/zone', 'failure-domain.beta.kubernetes.io/region']" -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -21,28 +19,7 @@ spec:
         apiVersions: [v1]
         resources: [nodes, nodes/status]
         operations: [CREATE, UPDATE, DELETE]
-  {{- include "yc-node.agentsOnly" . | nindent 2 }}
-    # The API server works out the variables twice, for the validations and for their messages.
-    # So the writes that initialize a Node are recognized here, at a third of that cost.
-    # This must accept only what the validations would. Every other write goes on to them.
-    - name: not-a-routine-write
-      expression: >-
-        !(request.operation == 'UPDATE' &&
-        request.name == {{ include "yc-node.ownNode" . | indent 8 | trim }} &&
-        {{- range list
-          (dict "path" "metadata" "open" $openMetadata)
-          (dict "path" "spec" "open" $openSpec)
-          (dict "path" "status" "open" "key == 'addresses'")
-          (dict "path" "metadata.?labels" "small" true "open" (printf "%s || %s" $topology $unreserved))
-          (dict "path" "metadata.?annotations" "small" true "open" $unreserved) }}
-        {{- include "yc-node.onlyOpenChanges" . | nindent 8 }} &&
-        {{- end }}
-        [dyn(object).?spec.?taints.orValue([])].all(new, [dyn(oldObject).?spec.?taints.orValue([])].all(old,
-          new == old || new == old.filter(taint, taint.key != 'node.cloudprovider.kubernetes.io/uninitialized'))))
-  variables:
-    - name: ownNode
-      expression: >-
-        {{- include "yc-node.ownNode" . | nindent 8 }}
+  {{- include "yc-node.agentIdentity" . | nindent 2 }}
     {{- range $age, $object := dict "new" "object" "old" "oldObject" }}
     {{- range $name, $path := dict "Metadata" "metadata" "Labels" "metadata.?labels" "Annotations" "metadata.?annotations" "Spec" "spec" "Status" "status" }}
     - name: {{ $age }}{{ $name }}
@@ -55,10 +32,10 @@ spec:
     {{- end }}
     - name: closedMetadata
       expression: >-
-        {{- include "yc-node.closedChanges" (dict "path" "Metadata" "open" $openMetadata) | nindent 8 }}
+        {{- include "yc-node.closedChanges" (dict "path" "Metadata" "open" "key in ['labels', 'annotations', 'managedFields']") | nindent 8 }}
     - name: closedSpec
       expression: >-
-        {{- include "yc-node.closedChanges" (dict "path" "Spec" "open" $openSpec) | nindent 8 }}
+        {{- include "yc-node.closedChanges" (dict "path" "Spec" "open" "key in ['providerID', 'taints']") | nindent 8 }}
     - name: closedStatus
       expression: >-
         {{- include "yc-node.closedChanges" (dict "path" "Status" "open" "key in ['addresses', 'conditions']") | nindent 8 }}
@@ -128,11 +105,7 @@ spec:
         apiVersions: [v1]
         resources: [events]
         operations: [CREATE]
-  {{- include "yc-node.agentsOnly" . | nindent 2 }}
-  variables:
-    - name: ownNode
-      expression: >-
-        {{- include "yc-node.ownNode" . | nindent 8 }}
+  {{- include "yc-node.agentIdentity" . | nindent 2 }}
   validations:
     {{- include "yc-node.boundToNode" . | nindent 4 }}
     # Without dyn, the type checker also tries these on events.k8s.io, and warns.
