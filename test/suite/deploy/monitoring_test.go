@@ -2,10 +2,12 @@ package deploy_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -14,6 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/yc-node/yc-node/internal/reason"
 	"github.com/yc-node/yc-node/test/harness"
 	. "github.com/yc-node/yc-node/test/suite/support"
 )
@@ -68,6 +71,15 @@ func promtool(args ...string) string {
 	return output(run(Must(harness.Tool("promtool")), args...))
 }
 
+// expectRulesToPass runs promtool's tests, which find the chart's rules in rules.yaml.
+func expectRulesToPass(objects manifest, tests string) {
+	GinkgoHelper()
+	path := suite.WriteFile("tests.yaml", tests)
+	rules := find[struct{ Spec json.RawMessage }](objects, "PrometheusRule", "yc-node").Spec
+	Expect(os.WriteFile(filepath.Join(filepath.Dir(path), "rules.yaml"), rules, 0o600)).To(Succeed())
+	Expect(promtool("test", "rules", path)).To(ContainSubstring("SUCCESS"))
+}
+
 func readPage(name string) string {
 	GinkgoHelper()
 	return string(Must(os.ReadFile(filepath.Join(inRepository("docs"), name))))
@@ -98,10 +110,28 @@ var _ = Describe("Monitoring", func() {
 		for _, alert := range alertsOf(objects) {
 			Expect(tests).To(ContainSubstring("alertname: " + alert.Alert))
 		}
-		path := suite.WriteFile("tests.yaml", tests)
-		rules := find[struct{ Spec json.RawMessage }](objects, "PrometheusRule", "yc-node").Spec
-		Expect(os.WriteFile(filepath.Join(filepath.Dir(path), "rules.yaml"), rules, 0o600)).To(Succeed())
-		Expect(promtool("test", "rules", path)).To(ContainSubstring("SUCCESS"))
+		expectRulesToPass(objects, tests)
+	})
+
+	It("has exactly one alert for each Warning of the controller that lasts", func() {
+		// The alerts for these read other metrics, which name the folder or give the date.
+		elsewhere := []reason.Reason{reason.ListingFailed, reason.ListingEmpty, reason.ListingUnbelievable, reason.CertificateExpiring}
+		var tests strings.Builder
+		tests.WriteString("rule_files: [rules.yaml]\ntests:")
+		for _, warning := range reason.Controller().Warning {
+			if !slices.Contains(elsewhere, warning) {
+				fmt.Fprintf(&tests, `
+  - name: %[1]s
+    interval: 1m
+    input_series:
+      - {series: 'yc_node_controller_warnings{reason="%[1]s"}', values: 1x20}
+      - {series: yc_node_controller_leader, values: 1x20}
+      - {series: yc_node_pruner_leader, values: 1x20}
+    promql_expr_test:
+      - {expr: 'count(ALERTS{alertstate="firing"})', eval_time: 16m, exp_samples: [{value: 1}]}`, warning)
+			}
+		}
+		expectRulesToPass(render(allMonitoring), tests.String())
 	})
 
 	It("links each alert to its entry on the troubleshooting page", func() {

@@ -23,7 +23,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: A Node has not come back from its reboot, and the queue waits for it.
+          summary: A rebooted Node is not back, or lacks pods or targets that it had, and the queue waits for it.
 
       - alert: YCNodeAddressChanged
         expr: max(yc_node_controller_warnings{reason="AddressChanged"}) > 0

@@ -179,7 +179,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations:
-              summary: "A Node has not come back from its reboot, and the queue waits for it."
+              summary: "A rebooted Node is not back, or lacks pods or targets that it had, and the queue waits for it."
       - {alertname: YCNodeAddressChanged, eval_time: 0m, exp_alerts: []}
       - alertname: YCNodeAddressChanged
         eval_time: 1m
@@ -208,3 +208,39 @@ tests:
           - exp_labels: {severity: warning, instance: a}
             exp_annotations:
               summary: "The client certificate of the controller on a ends within 30 days."
+
+  - name: the controller waits for what does not come, across a change of leader
+    interval: 1m
+    input_series:
+      - {series: 'yc_node_controller_warnings{instance="a",reason="WatchFailed"}', values: 1x7 0x12}
+      - {series: 'yc_node_controller_warnings{instance="b",reason="WatchFailed"}', values: 0x7 1x9 0x2}
+      - {series: 'yc_node_controller_warnings{instance="a",reason="OperationStuck"}', values: 1x7 0x12}
+      - {series: 'yc_node_controller_warnings{instance="b",reason="OperationStuck"}', values: 0x7 1x9 0x2}
+      - {series: 'yc_node_controller_warnings{instance="a",reason="RebootHeld"}', values: 1x7 0x12}
+      - {series: 'yc_node_controller_warnings{instance="b",reason="RebootHeld"}', values: 0x7 1x9 0x2}
+      - {series: 'yc_node_controller_warnings{instance="a",reason="StartHeld"}', values: 1x7 0x12}
+      - {series: 'yc_node_controller_warnings{instance="b",reason="StartHeld"}', values: 0x7 1x9 0x2}
+      - {series: 'yc_node_controller_warnings{instance="a",reason="SettingMatchesNothing"}', values: 1x7 0x12}
+      - {series: 'yc_node_controller_warnings{instance="b",reason="SettingMatchesNothing"}', values: 0x7 1x9 0x2}
+    alert_rule_test:
+      - {alertname: YCNodeControllerWarning, eval_time: 14m, exp_alerts: []}
+      - alertname: YCNodeControllerWarning
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, reason: WatchFailed}
+            exp_annotations:
+              summary: "The controller keeps reporting WatchFailed. Its Events give the fix."
+          - exp_labels: {severity: warning, reason: OperationStuck}
+            exp_annotations:
+              summary: "The controller keeps reporting OperationStuck. Its Events give the fix."
+          - exp_labels: {severity: warning, reason: RebootHeld}
+            exp_annotations:
+              summary: "The controller keeps reporting RebootHeld. Its Events give the fix."
+          - exp_labels: {severity: warning, reason: StartHeld}
+            exp_annotations:
+              summary: "The controller keeps reporting StartHeld. Its Events give the fix."
+          - exp_labels: {severity: warning, reason: SettingMatchesNothing}
+            exp_annotations:
+              summary: "The controller keeps reporting SettingMatchesNothing. Its Events give the fix."
+      - {alertname: YCNodeRebootHalted, eval_time: 16m, exp_alerts: []}
+      - {alertname: YCNodeControllerWarning, eval_time: 19m, exp_alerts: []}
