@@ -105,7 +105,8 @@ func measureController(ctx context.Context, s *stage) ([]row, error) {
 	if err := s.addPods(ctx, workers, podsPerNode); err != nil {
 		return nil, err
 	}
-	controller, err := s.startController(ctx, "--controllers=kubelet-certificates,preempted,reboots")
+	// Without load-balancers, a restart first waits --reboot-settle for another program to take the Node out of its balancers.
+	controller, err := s.startController(ctx, "--controllers=kubelet-certificates,preempted,reboots", "--reboot-settle=0s")
 	if err != nil {
 		return nil, err
 	}

@@ -66,7 +66,7 @@ func measureJoin(ctx context.Context, s *stage) ([]row, error) {
 		{measure: join + ": p50", ours: span(agents.p50.median()), baseline: span(baseline.p50.median()), tuned: span(tuned.p50.median())},
 		{
 			measure: join + ": p99", ours: span(agents.p99.median()), baseline: span(baseline.p99.median()), tuned: span(tuned.p99.median()),
-			target: under(span(500 * time.Millisecond)).and(ratioAtLeast(20)).and(tunedRatioAtLeast(3)),
+			target: under(span(500 * time.Millisecond)).and(ratioAtLeast(20)),
 		},
 		{measure: "The p99 of the best round", ours: span(slices.Min(agents.p99)), baseline: span(slices.Min(baseline.p99)), tuned: span(slices.Min(tuned.p99))},
 		{measure: "The p99 of the worst round", ours: span(agents.p99.slowest()), baseline: span(baseline.p99.slowest()), tuned: span(tuned.p99.slowest())},

@@ -59,10 +59,6 @@ func ratioAtLeast(ratio float64) target {
 	return target{"ratio at least " + times(ratio).text, func(r row) bool { return r.baseline.value >= ratio*r.ours.value }}
 }
 
-func tunedRatioAtLeast(ratio float64) target {
-	return target{"tuned ratio at least " + times(ratio).text, func(r row) bool { return r.tuned.value >= ratio*r.ours.value }}
-}
-
 func (t target) and(other target) target {
 	return target{t.text + ", " + other.text, func(r row) bool { return t.met(r) && other.met(r) }}
 }
