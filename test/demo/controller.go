@@ -22,7 +22,10 @@ func (s *stage) startController(ctx context.Context) (err error) {
 	s.cloud.SetOperationTime(time.Second)
 	s.controller, err = s.cluster.StartController(ctx, s.cloud, harness.Launch{
 		Binary: filepath.Join(s.bin, harness.ControllerName),
-		Args:   []string{"--controllers=preempted,reboots,load-balancers", "--cluster-name=demo", "--interval=" + interval.String()},
+		Args: []string{
+			"--controllers=preempted,reboots,load-balancers", "--cluster-name=demo", "--interval=" + interval.String(),
+			"--reboot-settle=1s", "--balancer-zone-delay=1s",
+		},
 	})
 	if err != nil {
 		return err

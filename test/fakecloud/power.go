@@ -6,6 +6,7 @@ import (
 	computepb "github.com/yandex-cloud/go-genproto/yandex/cloud/compute/v1"
 	operationpb "github.com/yandex-cloud/go-genproto/yandex/cloud/operation"
 	"google.golang.org/grpc/codes"
+	grpcmetadata "google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 )
@@ -140,29 +141,39 @@ func (s instanceService) Restart(ctx context.Context, request *computepb.Restart
 		if err != nil {
 			return nil, err
 		}
-		faults := c.currentFaults()
-		return c.startOperation(ctx, change{
-			folder: vm.Spec().Folder, resource: id, description: "Restart instance", metadata: &computepb.RestartInstanceMetadata{InstanceId: id},
-			begin: func() error {
-				err := vm.require(Running)
-				if err == nil && !faults.FailRestarts {
-					vm.SetStatus(Restarting)
-					vm.power(false)
-				}
-				return err
-			},
-			finish: func() error {
-				if faults.FailRestarts {
-					return errInternal
-				}
-				vm.SetStatus(Running)
-				vm.power(true)
-				if faults.MisreportRestarts {
-					return errInternal
-				}
-				return nil
-			},
-		})
+		return c.restart(ctx, vm)
+	})
+}
+
+// Restart restarts a VM as a client does that sends this idempotency key, and returns the operation's ID.
+func (c *Cloud) Restart(ctx context.Context, vm *VM, key string) (string, error) {
+	operation, err := c.restart(grpcmetadata.NewIncomingContext(ctx, grpcmetadata.Pairs("idempotency-key", key)), vm)
+	return operation.GetId(), err
+}
+
+func (c *Cloud) restart(ctx context.Context, vm *VM) (*operationpb.Operation, error) {
+	faults := c.currentFaults()
+	return c.startOperation(ctx, change{
+		folder: vm.Spec().Folder, resource: vm.id, description: "Restart instance", metadata: &computepb.RestartInstanceMetadata{InstanceId: vm.id},
+		begin: func() error {
+			err := vm.require(Running)
+			if err == nil && !faults.FailRestarts {
+				vm.SetStatus(Restarting)
+				vm.power(false)
+			}
+			return err
+		},
+		finish: func() error {
+			if faults.FailRestarts {
+				return errInternal
+			}
+			vm.SetStatus(Running)
+			vm.power(true)
+			if faults.MisreportRestarts {
+				return errInternal
+			}
+			return nil
+		},
 	})
 }
 

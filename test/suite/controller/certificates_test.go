@@ -2,19 +2,13 @@ package controller_test
 
 import (
 	"context"
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/tls"
-	"crypto/x509"
-	"crypto/x509/pkix"
 	"net"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/certificate"
@@ -27,30 +21,7 @@ import (
 var _ = Describe("kubelet-certificates", func() {
 	var one, ten *fakecloud.VM
 	ipOf := func(vm *fakecloud.VM) string { return vm.Spec().NICs[0].IP }
-	kubeletOf := func(node string) kubernetes.Interface {
-		return Must(kubernetes.NewForConfig(suite.Cluster.Config(Must(suite.Cluster.User("system:node:"+node, "system:nodes")))))
-	}
-	templateOf := func(node, name, ip string) *x509.CertificateRequest {
-		return &x509.CertificateRequest{
-			Subject:  pkix.Name{CommonName: "system:node:" + node, Organization: []string{"system:nodes"}},
-			DNSNames: []string{name}, IPAddresses: []net.IP{net.ParseIP(ip)},
-		}
-	}
-	request := func(node, name, ip string) string {
-		GinkgoHelper()
-		key := Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
-		created := Must(kubeletOf(node).CertificatesV1().CertificateSigningRequests().Create(context.Background(), &certificatesv1.CertificateSigningRequest{
-			ObjectMeta: metav1.ObjectMeta{GenerateName: "csr-"},
-			Spec: certificatesv1.CertificateSigningRequestSpec{
-				Request: Must(cert.MakeCSRFromTemplate(key, templateOf(node, name, ip))), SignerName: certificatesv1.KubeletServingSignerName,
-				Usages: []certificatesv1.KeyUsage{certificatesv1.UsageDigitalSignature, certificatesv1.UsageServerAuth},
-			},
-		}, metav1.CreateOptions{}))
-		return created.Name
-	}
-	conditions := func(name string) func() string {
-		return func() string { return suite.Kubectl("get", "csr", name, "-o=jsonpath={.status.conditions[*].type}") }
-	}
+	request, conditions := suite.RequestCertificate, suite.CertificateConditions
 	BeforeEach(func() {
 		one, _ = suite.AddMachine(fakecloud.Spec{Name: "node-1"})
 		ten, _ = suite.AddMachine(fakecloud.Spec{Name: "node-10"})
@@ -63,8 +34,8 @@ var _ = Describe("kubelet-certificates", func() {
 		launch("kubelet-certificates", "", "--interval=1h")
 		directory := Must(suite.Cluster.TempDir())
 		manager := Must(certificate.NewManager(&certificate.Config{
-			ClientsetFn: func(*tls.Certificate) (kubernetes.Interface, error) { return kubeletOf("node-1"), nil },
-			Template:    templateOf("node-1", "node-1", ipOf(one)), SignerName: certificatesv1.KubeletServingSignerName,
+			ClientsetFn: func(*tls.Certificate) (kubernetes.Interface, error) { return suite.KubeletClient("node-1"), nil },
+			Template:    ServingTemplate("node-1", "node-1", ipOf(one)), SignerName: certificatesv1.KubeletServingSignerName,
 			GetUsages:        certificate.DefaultKubeletServingGetUsages,
 			CertificateStore: Must(certificate.NewFileStore("kubelet-server", directory, directory, "", "")),
 		}))

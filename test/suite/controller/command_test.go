@@ -18,6 +18,8 @@ var _ = Describe("The command line", func() {
 			"--certificate-ip-ranges=10.0.0.1": "10.0.0.0/16", "--reboot-days=weekend": "mon-fri", "--reboot-hours=22-6": "22:00-06:00",
 			"--reboot-time-zone=Moscow": "Europe/Moscow", "--max-reboots=-1": "0 or more", "--max-unready=many": "percentage",
 			"--protected-namespaces=a b": "label selector", "--drain-timeout=0s": "positive", "--boot-timeout=0s": "positive", "--repair-after=-1s": "off",
+			"--drain-skip-pods=a b": "label selector", "--drain-stall-timeout=0s": "positive", "--control-plane-size=-1": "0",
+			"--reboot-settle=-1s": "0", "--balancer-zone-delay=-1s": "0",
 		} {
 			controller := Finished(suite.LaunchController(harness.Launch{Args: []string{"--controllers=reboots", bad}}))
 			flag, _, _ := strings.Cut(bad, "=")

@@ -3,6 +3,7 @@ package controller_test
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -73,33 +74,86 @@ var _ = Describe("preempted", func() {
 		Eventually(vm.Boots).Should(Equal(1))
 	})
 
-	It("waits for the pods and volumes of an out-of-service Node to leave, but not for those that stay", func(ctx context.Context) {
+	It("waits for the pods and volumes of an out-of-service Node to leave, but not for those that stay", func() {
 		grant()
 		vm := add("worker")
 		vm.Preempt()
 		suite.Kubectl("taint", "node", "worker", "node.kubernetes.io/out-of-service=yc-node:NoExecute")
-		attach := func(handles ...string) {
-			suite.UpdateNodeStatus("worker", func(node *corev1.Node) {
-				node.Status.VolumesAttached = nil
-				for _, handle := range handles {
-					node.Status.VolumesAttached = append(node.Status.VolumesAttached, corev1.AttachedVolume{Name: corev1.UniqueVolumeName("kubernetes.io/csi/disk^" + handle)})
-				}
-			})
-		}
-		attach("leaves", "stays")
-		Must(suite.Cluster.Kubectl(ctx, podsWithVolumes, "apply", "--validate=false", "-f", "-"))
+		detach := suite.AttachVolume("data", "worker")
+		suite.AttachVolume("logs", "worker")
+		suite.Apply(podsWithVolumes)
 		DeferCleanup(func() { suite.Kubectl("delete", "pods", "--all", "--force") })
 		plan := func() string { return Finished(launch("preempted", "plan")).Stdout() }
 		launch("preempted", "")
 
 		Expect(plan()).To(ContainSubstring("the pod default/database"))
 		suite.Kubectl("delete", "pod", "database", "--force")
-		Expect(plan()).To(ContainSubstring("the volume disk^leaves"))
+		Expect(plan()).To(ContainSubstring("the volume data"))
 		suite.AwaitListings(3)
 		Expect(vm.Boots()).To(BeZero())
-		attach("stays")
+		detach()
 		Eventually(vm.Boots).Should(Equal(1))
 		suite.ExpectNoRefusals()
+	})
+
+	It("says what a start has waited for, once that has taken long", func() {
+		grant()
+		vm := add("worker")
+		vm.Preempt()
+		suite.Kubectl("taint", "node", "worker", "node.kubernetes.io/out-of-service=yc-node:NoExecute")
+		detach := suite.AttachVolume("data", "worker")
+		controller := launch("preempted", "", "--interval=100ms")
+
+		suite.ExpectWarning("worker", "StartHeld", "the volume data")
+		detach()
+		Eventually(vm.Boots).Should(Equal(1))
+		Eventually(Warnings(controller, "StartHeld")).Should(BeZero())
+	})
+
+	It("does not report a person's start as its own", func() {
+		grant()
+		vm := add("worker")
+		vm.Preempt()
+		// The person is a moment quicker, so the controller's own call is refused.
+		startByHand := sync.OnceFunc(vm.Start)
+		suite.Cloud.SetHooks(fakecloud.Hooks{Before: func(_ context.Context, call fakecloud.Call) error {
+			if call.Method == fakecloud.StartVM {
+				startByHand()
+			}
+			return nil
+		}})
+		controller := launch("preempted", "")
+		Eventually(vm.Boots).Should(Equal(1))
+		suite.AwaitListings(5)
+		Expect(controller.LogRecords("VMStarted")).To(BeEmpty())
+
+		By("a start by hand after the controller's own has found no capacity")
+		suite.Cloud.SetCapacity(0)
+		suite.Cloud.SetFaults(fakecloud.Faults{NoCapacityInCall: true})
+		vm.Preempt()
+		suite.ExpectWarning("worker", "NoCapacity")
+		vm.Start()
+		Eventually(Warnings(controller, "NoCapacity")).Should(BeZero())
+		suite.AwaitListings(5)
+		Expect(controller.LogRecords("VMStarted")).To(BeEmpty())
+		Expect(suite.Events("", "VMStarted")()).To(BeEmpty())
+	})
+
+	It("leaves a VM of Cluster API's stopped unless a flag says otherwise, and goes on while only reboots are paused", func(ctx context.Context) {
+		grant()
+		owned, plain := add("owned", OwnedByClusterAPI), add("plain")
+		owned.Preempt()
+		plain.Preempt()
+		Expect(suite.Cluster.SetRebootsPaused(ctx, true)).To(Succeed())
+		controller := launch("preempted", "")
+
+		Eventually(plain.Boots).Should(Equal(1))
+		Expect(Finished(launch("preempted", "plan", "owned")).Stdout()).To(ContainSubstring("Cluster API"))
+		suite.AwaitListings(3)
+		Expect(owned.Boots()).To(BeZero())
+		Expect(controller.Stop()).To(Succeed())
+		launch("preempted", "", "--manage-cluster-api-nodes")
+		Eventually(owned.Boots).Should(Equal(1))
 	})
 
 	It("brings back 200 VMs with little capacity, 5 at a time, with bounded reads", func() {
@@ -130,11 +184,6 @@ const podsWithVolumes = `
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: default}
----
-apiVersion: v1
-kind: PersistentVolume
-metadata: {name: logs}
-spec: {capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], csi: {driver: disk, volumeHandle: stays}}
 ---
 apiVersion: v1
 kind: PersistentVolumeClaim

@@ -144,23 +144,26 @@ var _ = Describe("A load balancer", func() {
 		suite.Cloud.ReserveAddress("203.0.113.8")
 		addService("new", func(s *corev1.Service) { s.Spec.LoadBalancerIP = "203.0.113.8" })
 		dryRun := start("--dry-run")
-		Eventually(dryRun.Logs).Should(ContainSubstring("Adopted the load balancer"))
+		Eventually(dryRun.Logs).Should(ContainSubstring("Dry run, nothing written: Will adopt the load balancer"))
 		dryRun.Kill()
 		var plan struct {
 			Rows []struct{ Change, Message string }
 		}
 		Expect(json.Unmarshal([]byte(run("plan", "--output=json").Stdout()), &plan)).To(Succeed())
 		Expect(suite.Cloud.NetworkWrites()).To(BeEmpty())
+		// A plan and a log differ in the tense of their first verb alone.
+		afterVerb := func(message string) string { return strings.SplitN(message, " ", 2)[1] }
 		var planned []string
 		for _, row := range plan.Rows {
-			planned = append(planned, row.Change+": "+row.Message)
+			Expect(row.Message).To(HavePrefix("Will "))
+			planned = append(planned, row.Change+": "+afterVerb(strings.TrimPrefix(row.Message, "Will ")))
 		}
 
 		controller := start()
 		made := func() (changes []string) {
 			for _, record := range controller.LogRecords("") {
 				if record.Reason != "" {
-					changes = append(changes, record.Reason+": "+record.Message)
+					changes = append(changes, record.Reason+": "+afterVerb(record.Message))
 				}
 			}
 			return changes

@@ -96,6 +96,7 @@ func launch(launch harness.Launch) *harness.Program {
 	launch.Kubeconfig = cmp.Or(launch.Kubeconfig, Must(suite.Cluster.Kubeconfig(identity)))
 	launch.Args = append([]string{
 		"--controllers=routes,load-balancers", "--interval=200ms", "--cluster-name=prod", "--route-table-id=" + table, "--cluster-cidr=10.244.0.0/16",
+		"--reboot-settle=0s", "--balancer-zone-delay=0s",
 	}, launch.Args...)
 	controller := suite.LaunchController(launch)
 	running = append(running, controller)

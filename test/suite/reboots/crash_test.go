@@ -16,9 +16,12 @@ import (
 	. "github.com/yc-node/yc-node/test/suite/support"
 )
 
-// writesOfAReboot are: the record, the cordon, the eviction, the record, the restart,
-// the record, the uncordon and the record.
-const writesOfAReboot = 8
+// writesOfAReboot are: the record, the cordon, the eviction, the record, the label, the record,
+// the restart, the record, the uncordon, the record, the request's removal and the record.
+const (
+	writesOfAReboot     = 12
+	writesBeforeRestart = 6
+)
 
 var _ = Describe("A controller that is interrupted", func() {
 	// interrupt sends a signal to a new controller once its nth write has been made, before it hears of that.
@@ -32,7 +35,7 @@ var _ = Describe("A controller that is interrupted", func() {
 			return nil
 		}
 		proxy.SetHooks(harness.ProxyHooks{After: func(_ context.Context, r harness.ProxyRequest) error {
-			if r.Method == http.MethodGet || r.Query.Has("dryRun") || strings.Contains(r.Path, "/leases") || strings.Contains(r.Path, "/events") {
+			if r.Method == http.MethodGet || strings.Contains(r.Path, "/leases") || strings.Contains(r.Path, "/events") {
 				return nil
 			}
 			return wrote()
@@ -57,7 +60,7 @@ var _ = Describe("A controller that is interrupted", func() {
 	})
 	expectOneReboot := func() {
 		GinkgoHelper()
-		Eventually(suite.Node("worker")).Should(beUntouched())
+		Eventually(suite.Node("worker")).Should(BeUntouched())
 		Eventually(plan).Should(ContainSubstring("nothing to do"))
 		suite.AwaitListings(3)
 		Expect(vm.Boots()).To(Equal(1))
@@ -73,7 +76,7 @@ var _ = Describe("A controller that is interrupted", func() {
 	}
 
 	It("by a freeze past its Lease, just before the restart, does not restart the VM again when it thaws", func() {
-		frozen := interrupt(4, syscall.SIGSTOP)
+		frozen := interrupt(writesBeforeRestart, syscall.SIGSTOP)
 		start()
 		expectOneReboot()
 

@@ -1,6 +1,8 @@
 package reboots_test
 
 import (
+	"net/http"
+
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
@@ -15,11 +17,12 @@ var _ = Describe("A reboot that cannot go on", func() {
 		blocked, free := add("a-blocked"), add("free")
 		deploy(1, 0, "a-blocked")
 		request("a-blocked", "free")
-		controller := start()
+		controller := start("--drain-stall-timeout=1s")
 
-		suite.ExpectWarning("a-blocked", "DrainBlocked", "default/web-", "disruption budget")
+		suite.ExpectWarning("a-blocked", "DrainBlocked", "default/web-", "budget default/web", "controller.reboots.protectedNamespaces")
 		Eventually(free.Boots).Should(Equal(1))
-		Expect(suite.Node("a-blocked")()).To(HaveField("Spec.Unschedulable", false))
+		Eventually(suite.Node("a-blocked")).Should(HaveField("Spec.Unschedulable", false))
+		Expect(evictions("web", http.StatusCreated)()).To(BeEmpty())
 		Expect(blocked.Boots()).To(BeZero())
 
 		By("leaving its namespace out of the protected ones")
@@ -38,7 +41,7 @@ var _ = Describe("A reboot that cannot go on", func() {
 		start("--drain-timeout=3s")
 
 		suite.ExpectWarning("worker", "DrainTimedOut", "default/web-")
-		Expect(suite.Node("worker")()).To(And(HaveField("Spec.Unschedulable", false), HaveField("Labels", Not(HaveKey(corev1.LabelNodeExcludeBalancers)))))
+		Eventually(suite.Node("worker")).Should(And(HaveField("Spec.Unschedulable", false), HaveField("Labels", Not(HaveKey(corev1.LabelNodeExcludeBalancers)))))
 		Expect(vm.Boots()).To(BeZero())
 	})
 
@@ -53,7 +56,7 @@ var _ = Describe("A reboot that cannot go on", func() {
 		Expect(next.Boots()).To(BeZero())
 		suite.Kubectl("annotate", "node", "broken", "yc-node/reboot-")
 		Eventually(next.Boots).Should(Equal(1))
-		Expect(suite.Node("broken")()).To(beUntouched())
+		Expect(suite.Node("broken")()).To(BeUntouched())
 	})
 
 	It("names a missing role, and drains no second Node", func() {
@@ -68,7 +71,7 @@ var _ = Describe("A reboot that cannot go on", func() {
 		suite.AwaitListings(5)
 		Expect(suite.Events("", "DrainStarted")()).To(HaveLen(1))
 		suite.Kubectl("annotate", "node", "first", "second", "yc-node/reboot-")
-		Eventually(suite.Node("first")).Should(beUntouched())
+		Eventually(suite.Node("first")).Should(BeUntouched())
 	})
 
 	It("restarts nothing while its record is unreadable, or for a Node that borrows a providerID", func() {

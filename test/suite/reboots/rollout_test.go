@@ -75,7 +75,7 @@ var _ = Describe("A rolling reboot", func() {
 		Eventually(suite.Events("", "RebootFinished"), 5*time.Minute).Should(HaveLen(10))
 		for name, vm := range vms {
 			Expect(vm.Boots()).To(Equal(1), name)
-			Expect(suite.Node(name)()).To(beUntouched())
+			Expect(suite.Node(name)()).To(BeUntouched())
 		}
 		Expect(fewestReady.Load()).To(BeEquivalentTo(2))
 		Expect(mostDown.Load()).To(BeEquivalentTo(1))
@@ -124,7 +124,7 @@ var _ = Describe("A rolling reboot", func() {
 		notToday := "--reboot-days=" + time.Now().UTC().AddDate(0, 0, 3).Weekday().String()
 		Expect(plan(notToday)).To(ContainSubstring("the window"))
 		start(notToday, "--leader-elect=false")
-		Eventually(start("--dry-run").Logs).Should(MatchRegexp("Dry run.*Draining the Node"))
+		Eventually(start("--dry-run").Logs).Should(MatchRegexp("Dry run, nothing written: Will .*[dD]rain"))
 		Expect(suite.Cluster.SetPaused(ctx, true)).To(Succeed())
 		start()
 		suite.AwaitListings(20)

@@ -4,15 +4,14 @@ package reboots_test
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/yc-node/yc-node/test/fakecloud"
 	"github.com/yc-node/yc-node/test/harness"
@@ -21,9 +20,7 @@ import (
 
 var (
 	suite = NewSuite(harness.Options{}, func(s *Suite) {
-		ctx := context.Background()
-		Must(s.Cluster.StartControllerManager(ctx, []string{"deployment", "replicaset", "disruption", "serviceaccount", "garbagecollector"}))
-		Must(s.Cluster.StartScheduler(ctx))
+		s.RunWorkloads()
 		identity = s.GrantControllerRights("{controllers: [reboots], reboots: {protectedNamespaces: a=b}}")
 	})
 	identity harness.Identity
@@ -33,16 +30,13 @@ func TestReboots(t *testing.T) { Run(t, "Reboots") }
 
 var _ = BeforeEach(func() {
 	suite.Cloud.GrantRoles(fakecloud.DefaultAccount, fakecloud.DefaultFolder, fakecloud.Operator)
-	DeferCleanup(func() {
-		suite.Kubectl("delete", "deployments,replicasets,pdb,pods", "--all", "--force", "--wait=false")
-		suite.ExpectNoRefusals()
-	})
+	DeferCleanup(suite.ExpectNoRefusals)
 })
 
 func launch(launch harness.Launch) *harness.Program {
 	GinkgoHelper()
 	launch.Kubeconfig = cmp.Or(launch.Kubeconfig, Must(suite.Cluster.Kubeconfig(identity)))
-	launch.Args = append([]string{"--controllers=reboots", "--interval=200ms"}, launch.Args...)
+	launch.Args = append([]string{"--controllers=reboots", "--interval=200ms", "--reboot-settle=0s"}, launch.Args...)
 	return suite.LaunchController(launch)
 }
 
@@ -58,44 +52,45 @@ func plan(args ...string) string {
 
 func add(name string, changes ...func(*harness.KubeletOptions)) *fakecloud.VM {
 	GinkgoHelper()
-	vm, _ := suite.AddMachine(fakecloud.Spec{Name: name}, append(changes, RunsPods)...)
-	return vm
+	return suite.AddPodHost(fakecloud.Spec{Name: name}, changes...).VM
+}
+
+// addMachine is add, for a spec that needs the kubelet too.
+func addMachine(name string, changes ...func(*harness.KubeletOptions)) Machine {
+	GinkgoHelper()
+	return suite.AddPodHost(fakecloud.Spec{Name: name}, changes...)
 }
 
 func request(nodes ...string) {
 	GinkgoHelper()
-	suite.Kubectl(slices.Concat([]string{"annotate", "node"}, nodes, []string{"yc-node/reboot=a new kernel"})...)
+	suite.RequestReboot(nodes...)
 }
 
-// deploy runs replicas under a disruption budget, and waits until they are Ready.
+// deploy runs replicas of web under a disruption budget, and waits until they are Ready.
 func deploy(replicas, maxUnavailable int, node string) {
 	GinkgoHelper()
-	selector := "{}"
-	if node != "" {
-		selector = "{kubernetes.io/hostname: " + node + "}"
-	}
-	Must(suite.Cluster.Kubectl(context.Background(), fmt.Sprintf(`
-apiVersion: apps/v1
-kind: Deployment
-metadata: {name: web}
-spec:
-  replicas: %d
-  selector: {matchLabels: {app: web}}
-  template: {metadata: {labels: {app: web}}, spec: {nodeSelector: %s, containers: [{name: web, image: web}]}}
----
+	suite.Deploy("web", replicas, node)
+	protect(fmt.Sprint("maxUnavailable: ", maxUnavailable), replicas)
+}
+
+// protect gives web a disruption budget, and waits until that has counted its pods.
+func protect(limit string, replicas int) {
+	GinkgoHelper()
+	suite.Apply(`
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata: {name: web}
-spec: {maxUnavailable: %d, selector: {matchLabels: {app: web}}}
-`, replicas, selector, maxUnavailable), "apply", "--validate=false", "-f", "-"))
+spec: {` + limit + `, selector: {matchLabels: {app: web}}}
+`)
 	Eventually(suite.Kubectl).WithArguments("get", "pdb", "web", "-o=jsonpath={.status.currentHealthy}").Should(Equal(strconv.Itoa(replicas)))
 }
 
-// beUntouched matches a Node with no cordon, label or annotation of a reboot.
-func beUntouched() OmegaMatcher {
-	return And(
-		HaveField("Spec.Unschedulable", false),
-		HaveField("Labels", Not(HaveKey(corev1.LabelNodeExcludeBalancers))),
-		HaveField("Annotations", Not(HaveKey(ContainSubstring("reboot")))),
-	)
+// evictions probes the evictions of an app's pods that the API server has answered with a code. Zero matches all.
+func evictions(app string, code int) func() ([]harness.Request, error) {
+	return func() ([]harness.Request, error) {
+		all, err := suite.Cluster.Requests(harness.RequestFilter{User: harness.ControllerName, Resource: "pods/eviction", Code: code})
+		return slices.DeleteFunc(all, func(r harness.Request) bool { return !strings.HasPrefix(r.Name, app) }), err
+	}
 }
+
+func restarts() int { return suite.Cloud.Calls(fakecloud.RestartVM) }

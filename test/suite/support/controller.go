@@ -4,6 +4,8 @@ import (
 	"context"
 	"net/http"
 	"path/filepath"
+	"slices"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -55,6 +57,39 @@ func (s *Suite) AddMachine(spec fakecloud.Spec, changes ...func(*harness.Kubelet
 func RunsPods(options *harness.KubeletOptions) {
 	options.RunsPods = true
 	options.Silent = false
+}
+
+// OwnedByClusterAPI is a change for AddMachine.
+func OwnedByClusterAPI(options *harness.KubeletOptions) {
+	options.Annotations["cluster.x-k8s.io/machine"] = options.Name
+}
+
+// RequestReboot queues Nodes as an operator does.
+func (s *Suite) RequestReboot(nodes ...string) {
+	GinkgoHelper()
+	s.Kubectl(slices.Concat([]string{"annotate", "node"}, nodes, []string{"yc-node/reboot=a new kernel"})...)
+}
+
+// ExpectRebooted waits until each VM's reboot is over, and checks that it was restarted once.
+func (s *Suite) ExpectRebooted(vms ...*fakecloud.VM) {
+	GinkgoHelper()
+	for _, vm := range vms {
+		Eventually(s.Events(vm.Name(), "RebootFinished")).Should(HaveLen(1), vm.Name())
+		Eventually(s.Node(vm.Name())).Should(BeUntouched())
+		Expect(vm.Boots()).To(Equal(1), vm.Name())
+	}
+}
+
+// ExpectThroughListings checks a probe again and again, until the cloud has been listed so many
+// more times. Time alone would prove nothing on a busy machine.
+func (s *Suite) ExpectThroughListings(count int, probe any, matcher OmegaMatcher) {
+	GinkgoHelper()
+	until := s.Cloud.Calls(fakecloud.List) + count
+	deadline := time.Now().Add(time.Minute)
+	for s.Cloud.Calls(fakecloud.List) < until {
+		Consistently(probe, "100ms", "50ms").Should(matcher)
+		Expect(time.Now()).To(BeTemporally("<", deadline), "the cloud is not being listed")
+	}
 }
 
 // ExpectNoRefusals fails if the controller has lacked a right.

@@ -19,6 +19,15 @@ func BeInitialized() types.GomegaMatcher {
 			"\ntaints {{.Actual.Spec.Taints}},\nlabels {{.Actual.Labels}}\nand addresses {{.Actual.Status.Addresses}}")
 }
 
+// BeUntouched matches a Node with no cordon, label or annotation of a reboot.
+func BeUntouched() types.GomegaMatcher {
+	return And(
+		HaveField("Spec.Unschedulable", false),
+		HaveField("Labels", Not(HaveKey(corev1.LabelNodeExcludeBalancers))),
+		HaveField("Annotations", Not(HaveKey(ContainSubstring("reboot")))),
+	)
+}
+
 // HaveTaint matches a Node that has a taint with this key.
 func HaveTaint(key string) types.GomegaMatcher {
 	return HaveField("Spec.Taints", ContainElement(HaveField("Key", key)))

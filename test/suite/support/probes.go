@@ -53,6 +53,11 @@ func (s *Suite) Requests(filter harness.RequestFilter) func() ([]harness.Request
 	return func() ([]harness.Request, error) { return s.Cluster.Requests(filter) }
 }
 
+// Warnings probes how many of a controller's Warnings of a reason stand now.
+func Warnings(controller *harness.Program, reason string) func() (float64, error) {
+	return Metric(controller, "yc_node_controller_warnings", "reason="+reason)
+}
+
 // Metric sums a program's series that have all the labels, each given as "key=value".
 func Metric(program *harness.Program, name string, labels ...string) func() (float64, error) {
 	return func() (float64, error) { return program.Metric(name, labels...) }

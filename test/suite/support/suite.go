@@ -47,6 +47,8 @@ type Suite struct {
 	mu       sync.Mutex
 	programs []*harness.Program
 	stops    []func()
+	// hasWorkloads says that each spec's pods are deleted after it.
+	hasWorkloads bool
 }
 
 // NewSuite declares the suite's BeforeSuite, which ends by calling each setup.
@@ -105,6 +107,9 @@ func (s *Suite) FinishSpec(ctx context.Context) error {
 	}
 	for _, stop := range slices.Backward(stops) {
 		stop()
+	}
+	if s.hasWorkloads {
+		problems = append(problems, s.Cluster.DeleteWorkloads(ctx))
 	}
 	problems = append(problems, s.Watcher.Check(ctx), s.checkObjects(ctx), s.Cluster.Clean(ctx))
 

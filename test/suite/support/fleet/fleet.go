@@ -28,10 +28,7 @@ type Suite struct{ *support.Suite }
 func NewSuite() Suite { return Suite{support.NewSuite(harness.Options{})} }
 
 // Machine is a VM and the kubelet of its Node.
-type Machine struct {
-	*fakecloud.VM
-	Kubelet *harness.Kubelet
-}
+type Machine = support.Machine
 
 // A Trait is how a Node differs from a Ready one that needs no write.
 type Trait func(*harness.KubeletOptions)
@@ -88,7 +85,7 @@ func NodeOn(vm *fakecloud.VM, traits ...Trait) harness.KubeletOptions {
 // AddNodeOn registers a Node on a VM.
 func (s Suite) AddNodeOn(vm *fakecloud.VM, traits ...Trait) Machine {
 	GinkgoHelper()
-	return Machine{vm, s.StartKubelet(NodeOn(vm, traits...))}
+	return Machine{VM: vm, Kubelet: s.StartKubelet(NodeOn(vm, traits...))}
 }
 
 // AddNode creates a running VM in the default folder, and its Node.

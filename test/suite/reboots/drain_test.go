@@ -1,0 +1,151 @@
+package reboots_test
+
+import (
+	"net/http"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+
+	. "github.com/yc-node/yc-node/test/suite/support"
+)
+
+const job = `
+apiVersion: batch/v1
+kind: Job
+metadata: {name: report}
+spec:
+  template:
+    metadata: {labels: {app: report, drain: skip}}
+    spec: {restartPolicy: Never, nodeSelector: {kubernetes.io/hostname: worker}, containers: [{name: a, image: a}]}
+`
+
+const bareAndEmptyDirPods = `
+apiVersion: v1
+kind: Pod
+metadata: {name: bare, labels: {drain: skip}}
+spec: {nodeName: worker, containers: [{name: a, image: a}]}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: cache}
+spec:
+  selector: {matchLabels: {app: cache}}
+  template:
+    metadata: {labels: {app: cache, drain: skip}}
+    spec: {nodeSelector: {kubernetes.io/hostname: worker}, containers: [{name: a, image: a}], volumes: [{name: a, emptyDir: {}}]}
+`
+
+var _ = Describe("A drain", func() {
+	var worker Machine
+	BeforeEach(func() { worker = addMachine("worker") })
+
+	It("passes a budget that its operator opens only after a cordon", func() {
+		deploy(1, 0, "worker")
+		request("worker")
+		start()
+
+		Eventually(suite.Node("worker")).Should(HaveField("Spec.Unschedulable", true))
+		Eventually(evictions("web", http.StatusTooManyRequests)).ShouldNot(BeEmpty())
+		suite.Kubectl("patch", "pdb", "web", "--type=merge", `--patch={"spec":{"maxUnavailable":1}}`)
+		suite.ExpectRebooted(worker.VM)
+	})
+
+	It("evicts a Job's pod that has not started", func() {
+		worker.Kubelet.HoldPods()
+		suite.Apply(job)
+		Eventually(suite.Pods("app=report")).Should(ConsistOf(And(HaveField("Spec.NodeName", "worker"), HaveField("Status.Phase", corev1.PodPending))))
+		request("worker")
+		start()
+
+		suite.ExpectRebooted(worker.VM)
+		Expect(evictions("report", http.StatusCreated)()).To(HaveLen(1))
+	})
+
+	It("changes nothing for pods that it could never move and names them all, unless a selector leaves them out", func() {
+		suite.Apply(job + "---" + bareAndEmptyDirPods)
+		suite.Deploy("web", 1, "worker")
+		Eventually(suite.ReadyPods("drain=skip")).Should(HaveLen(3))
+		request("worker")
+		controller := start()
+
+		suite.ExpectWarning("worker", "DrainBlocked", "default/report-", "default/bare", "default/cache-", "controller.reboots.deleteEmptyDirData")
+		Expect(controller.Stop()).To(Succeed())
+		Expect(suite.Events("", "DrainStarted")()).To(BeEmpty())
+		Expect(evictions("", 0)()).To(BeEmpty())
+
+		start("--drain-skip-pods=drain=skip")
+		suite.ExpectRebooted(worker.VM)
+		Expect(evictions("", 0)()).To(ConsistOf(HaveField("Name", HavePrefix("web-"))))
+	})
+
+	It("waits for VolumeAttachments, whatever the Node's status says", func() {
+		detach := suite.AttachVolume("data", "worker")
+		suite.AttachVolume("elsewhere", "other")
+		request("worker")
+		start()
+
+		Eventually(plan).Should(ContainSubstring("the volume data"))
+		suite.ExpectThroughListings(3, restarts, BeZero())
+		suite.UpdateNodeStatus("worker", func(node *corev1.Node) {
+			node.Status.VolumesAttached = []corev1.AttachedVolume{{Name: "kubernetes.io/csi/disk^data"}}
+		})
+		detach()
+		suite.ExpectRebooted(worker.VM)
+	})
+
+	Context("that cannot end", func() {
+		It("for a pod that is stuck Terminating evicts a bystander once, and its Warning stands", func() {
+			suite.Deploy("web", 1, "worker")
+			suite.Deploy("stuck", 1, "worker")
+			stuck := Must(suite.Pods("app=stuck")())[0].Name
+			suite.Kubectl("patch", "pod", stuck, `--patch={"metadata":{"finalizers":["example.com/never"]}}`)
+			request("worker")
+			controller := start("--drain-timeout=3s")
+
+			suite.ExpectWarning("worker", "DrainTimedOut", "default/"+stuck)
+			Eventually(suite.ReadyPods("app=web")).Should(ConsistOf("worker"))
+			// An alert is for one reason, so another reason would start its wait afresh.
+			suite.ExpectThroughListings(25, Warnings(controller, "DrainTimedOut"), Equal(1.0))
+			Expect(evictions("web", http.StatusCreated)()).To(HaveLen(1))
+
+			suite.Kubectl("patch", "pod", stuck, `--patch={"metadata":{"finalizers":null}}`)
+			suite.ExpectRebooted(worker.VM)
+			Eventually(Warnings(controller, "DrainTimedOut")).Should(BeZero())
+		})
+
+		It("for two pods under minAvailable 1 on the only Node evicts one once, and its Warning outlasts the leader", func() {
+			suite.Deploy("web", 2, "")
+			protect("minAvailable: 1", 2)
+			request("worker")
+			controller := start("--drain-stall-timeout=1s")
+
+			suite.ExpectWarning("worker", "DrainBlocked", "budget default/web", "controller.reboots.protectedNamespaces")
+			Eventually(suite.ReadyPods("app=web")).Should(HaveLen(2))
+			suite.ExpectThroughListings(15, Warnings(controller, "DrainBlocked"), Equal(1.0))
+			Expect(controller.Stop()).To(Succeed())
+			controller = start("--drain-stall-timeout=1s")
+			Eventually(Warnings(controller, "DrainBlocked")).Should(Equal(1.0))
+			suite.ExpectThroughListings(10, Warnings(controller, "DrainBlocked"), Equal(1.0))
+			Expect(evictions("web", http.StatusCreated)()).To(HaveLen(1))
+
+			By("adding a Node for the replacement")
+			add("other")
+			suite.ExpectRebooted(worker.VM)
+		})
+
+		It("for a budget that refuses 20 pods makes no storm of evictions", func() {
+			const pods = 20
+			deploy(pods, 0, "worker")
+			request("worker")
+			start()
+
+			Eventually(evictions("web", http.StatusTooManyRequests)).ShouldNot(BeEmpty())
+			suite.AwaitListings(25)
+			tries := Must(evictions("web", 0)())
+			seconds := time.Since(tries[0].Time).Seconds()
+			Expect(len(tries)).To(BeNumerically("<=", 2*pods+2*seconds))
+		})
+	})
+})

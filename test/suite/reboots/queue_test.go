@@ -1,0 +1,72 @@
+package reboots_test
+
+import (
+	"context"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	"github.com/yc-node/yc-node/test/fakecloud"
+	"github.com/yc-node/yc-node/test/harness"
+	. "github.com/yc-node/yc-node/test/suite/support"
+	"github.com/yc-node/yc-node/test/suite/support/fleet"
+)
+
+var _ = Describe("The queue", func() {
+	It("lets an urgent request go outside the window, and no other", func() {
+		planned, urgent := add("planned"), add("urgent")
+		request("planned", "urgent")
+		suite.Kubectl("annotate", "node", "urgent", "yc-node/reboot-urgent=true")
+		start("--reboot-days=" + time.Now().UTC().AddDate(0, 0, 3).Weekday().String())
+
+		suite.ExpectRebooted(urgent)
+		suite.ExpectThroughListings(5, planned.Boots, BeZero())
+		Expect(suite.Events("planned", "DrainStarted")()).To(BeEmpty())
+	})
+
+	It("can be paused while the pruner goes on", func(ctx context.Context) {
+		vm := add("worker")
+		pruned := fleet.Suite{Suite: suite}
+		pruned.AddOrphan("orphan")
+		Expect(suite.Cluster.SetRebootsPaused(ctx, true)).To(Succeed())
+		request("worker")
+		start()
+		pruner := pruned.Run()
+
+		pruned.ExpectGone("orphan")
+		Expect(pruner.Stop()).To(Succeed())
+		Expect(plan()).To(ContainSubstring("yc-node/pause-reboots"))
+		suite.ExpectThroughListings(5, suite.Events("", "DrainStarted"), BeEmpty())
+		Expect(suite.Cluster.SetRebootsPaused(ctx, false)).To(Succeed())
+		suite.ExpectRebooted(vm)
+	})
+
+	It("neither reboots nor repairs a Node that Cluster API owns, unless a flag says otherwise", func() {
+		owned := add("owned", OwnedByClusterAPI)
+		hung, _ := suite.AddMachine(fakecloud.Spec{Name: "hung"}, OwnedByClusterAPI, func(o *harness.KubeletOptions) { o.NotReady = true })
+		request("owned")
+		args := []string{"--repair-after=1s", "--max-unready=1", "--max-unready-for-repair=1"}
+		controller := start(args...)
+
+		suite.ExpectWarning("owned", "RebootHeld", "Cluster API", "--manage-cluster-api-nodes")
+		suite.ExpectThroughListings(12, restarts, BeZero())
+		Expect(controller.Stop()).To(Succeed())
+		start(append(args, "--manage-cluster-api-nodes")...)
+		suite.ExpectRebooted(owned)
+		Eventually(hung.Boots).Should(Equal(1))
+	})
+
+	It("says which NotReady Node holds it up", func() {
+		vm := add("worker")
+		suite.AddMachine(fakecloud.Spec{Name: "sick"}, func(o *harness.KubeletOptions) { o.NotReady = true })
+		request("worker")
+		controller := start("--boot-timeout=1s")
+
+		suite.ExpectWarning("worker", "RebootHeld", "sick", "--max-unready")
+		Expect(vm.Boots()).To(BeZero())
+		suite.DeleteNode("sick")
+		suite.ExpectRebooted(vm)
+		Eventually(Warnings(controller, "RebootHeld")).Should(BeZero())
+	})
+})
