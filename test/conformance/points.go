@@ -54,6 +54,7 @@ func points() []point {
 		{"A table's labels, through an update of its routes", kept, true, tableLabels("static_routes")},
 		{"A table's labels, through an update with no mask", lost, false, tableLabels()},
 		{"A NIC in a second target group", refused, false, (*folder).shareTarget},
+		{"A target that answers no check, in its balancer's target states", kept, true, (*folder).listDeadTarget},
 		{"A dynamic address, through an update that names it and adds a port", kept, true, (*folder).addPort},
 		{"A dynamic address, through a change of the check", kept, true, (*folder).changeCheck},
 		{"Port 40000", refused, false, secondListener(lbpb.Listener_TCP, 40000)},
@@ -134,6 +135,13 @@ func tableLabels(mask ...string) func(*folder, context.Context) (outcome, error)
 func (f *folder) shareTarget(ctx context.Context) (outcome, error) {
 	_, err := f.createGroup(ctx, name+"-2")
 	return acceptance(err)
+}
+
+// listDeadTarget relies on no VM having the group's one address.
+func (f *folder) listDeadTarget(ctx context.Context) (outcome, error) {
+	reply, err := f.balancers.GetTargetStates(ctx, &lbpb.GetTargetStatesRequest{NetworkLoadBalancerId: f.balancerID, TargetGroupId: f.groupID})
+	states := reply.GetTargetStates()
+	return keptIf(len(states) == 1 && states[0].GetSubnetId() == f.subnetID && states[0].GetStatus() != lbpb.TargetState_HEALTHY, err)
 }
 
 func listener(address string, protocol lbpb.Listener_Protocol, port int64) *lbpb.ListenerSpec {

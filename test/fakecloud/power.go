@@ -102,35 +102,45 @@ func (s instanceService) Start(ctx context.Context, request *computepb.StartInst
 		if err != nil {
 			return nil, err
 		}
-		failsInCall := c.currentFaults().NoCapacityInCall
-		var noCapacity error
-		return c.startOperation(ctx, change{
-			folder: vm.Spec().Folder, resource: id, description: "Start instance", metadata: &computepb.StartInstanceMetadata{InstanceId: id},
-			begin: func() error {
-				if err := vm.require(Stopped); err != nil {
-					return err
-				}
-				if c.operations.capacity == 0 {
-					noCapacity = status.Error(codes.ResourceExhausted, "Not enough resources")
-				} else {
-					c.operations.capacity--
-				}
-				if noCapacity != nil && failsInCall {
-					return noCapacity
-				}
-				vm.SetStatus(Provisioning)
-				return nil
-			},
-			finish: func() error {
-				if noCapacity != nil {
-					vm.SetStatus(Stopped)
-					return noCapacity
-				}
-				vm.SetStatus(Running)
-				vm.power(true)
-				return nil
-			},
-		})
+		return c.start(ctx, vm)
+	})
+}
+
+// BeginStart starts a VM as a person does, with an operation that takes its time.
+func (c *Cloud) BeginStart(vm *VM) error {
+	_, err := c.start(context.Background(), vm)
+	return err
+}
+
+func (c *Cloud) start(ctx context.Context, vm *VM) (*operationpb.Operation, error) {
+	failsInCall := c.currentFaults().NoCapacityInCall
+	var noCapacity error
+	return c.startOperation(ctx, change{
+		folder: vm.Spec().Folder, resource: vm.id, description: "Start instance", metadata: &computepb.StartInstanceMetadata{InstanceId: vm.id},
+		begin: func() error {
+			if err := vm.require(Stopped); err != nil {
+				return err
+			}
+			if c.operations.capacity == 0 {
+				noCapacity = status.Error(codes.ResourceExhausted, "Not enough resources")
+			} else {
+				c.operations.capacity--
+			}
+			if noCapacity != nil && failsInCall {
+				return noCapacity
+			}
+			vm.SetStatus(Provisioning)
+			return nil
+		},
+		finish: func() error {
+			if noCapacity != nil {
+				vm.SetStatus(Stopped)
+				return noCapacity
+			}
+			vm.SetStatus(Running)
+			vm.power(true)
+			return nil
+		},
 	})
 }
 

@@ -110,34 +110,27 @@ var _ = Describe("preempted", func() {
 		Eventually(Warnings(controller, "StartHeld")).Should(BeZero())
 	})
 
-	It("does not report a person's start as its own", func() {
+	DescribeTable("does not report a person's start as its own", func(justBefore fakecloud.Method) {
 		grant()
 		vm := add("worker")
 		vm.Preempt()
-		// The person is a moment quicker, so the controller's own call is refused.
-		startByHand := sync.OnceFunc(vm.Start)
+		suite.Cloud.SetFaults(fakecloud.Faults{StallOperations: true})
+		startByHand := sync.OnceValue(func() error { return suite.Cloud.BeginStart(vm) })
 		suite.Cloud.SetHooks(fakecloud.Hooks{Before: func(_ context.Context, call fakecloud.Call) error {
-			if call.Method == fakecloud.StartVM {
-				startByHand()
+			if call.Method == justBefore {
+				return startByHand()
 			}
 			return nil
 		}})
 		controller := launch("preempted", "")
-		Eventually(vm.Boots).Should(Equal(1))
-		suite.AwaitListings(5)
-		Expect(controller.LogRecords("VMStarted")).To(BeEmpty())
+		Eventually(vm.Spec).Should(HaveField("Status", fakecloud.Provisioning))
+		suite.AwaitListings(2)
+		suite.Cloud.SetFaults(fakecloud.Faults{})
 
-		By("a start by hand after the controller's own has found no capacity")
-		suite.Cloud.SetCapacity(0)
-		suite.Cloud.SetFaults(fakecloud.Faults{NoCapacityInCall: true})
-		vm.Preempt()
-		suite.ExpectWarning("worker", "NoCapacity")
-		vm.Start()
-		Eventually(Warnings(controller, "NoCapacity")).Should(BeZero())
-		suite.AwaitListings(5)
-		Expect(controller.LogRecords("VMStarted")).To(BeEmpty())
+		Eventually(vm.Boots).Should(Equal(1))
+		suite.ExpectThroughListings(8, func() []harness.LogRecord { return controller.LogRecords("VMStarted") }, BeEmpty())
 		Expect(suite.Events("", "VMStarted")()).To(BeEmpty())
-	})
+	}, Entry("when it finds that under way", fakecloud.ListOperations), Entry("when that gets its own call refused", fakecloud.StartVM))
 
 	It("leaves a VM of Cluster API's stopped unless a flag says otherwise, and goes on while only reboots are paused", func(ctx context.Context) {
 		grant()

@@ -37,8 +37,12 @@ var _ = Describe("Writes take turns and back off:", func() {
 				patch(name, fmt.Sprintf(`{"spec":{"ports":[{"$patch":"replace"},{"name":"1","port":%d}]}}`, port))
 			}
 		}
-		changeAll()
-		Eventually(suite.Cloud.NetworkWrites).Should(ContainElement(HavePrefix("Update balancer")))
+		// Several rounds, which also makes the thirteenth the newest by a whole second.
+		before := len(suite.Cloud.NetworkWrites())
+		Eventually(func() int {
+			changeAll()
+			return len(suite.Cloud.NetworkWrites()) - before
+		}).WithPolling(300 * time.Millisecond).Should(BeNumerically(">", 2*len(busy)))
 
 		addService("quiet", nil)
 		Eventually(func() string {

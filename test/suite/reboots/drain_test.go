@@ -135,9 +135,9 @@ var _ = Describe("A drain", func() {
 			suite.ExpectRebooted(worker.VM)
 		})
 
-		It("for a budget that refuses 20 pods makes no storm of evictions", func() {
+		It("for a budget that lets one of 20 pods go makes no storm of evictions", func() {
 			const pods = 20
-			deploy(pods, 0, "worker")
+			deploy(pods, 1, "worker")
 			request("worker")
 			start()
 

@@ -39,14 +39,13 @@ var _ = BeforeEach(func() {
 	DeferCleanup(suite.ExpectNoRefusals)
 })
 
-func start(args ...string) *harness.Program {
+func start(args ...string) {
 	GinkgoHelper()
 	controller := suite.LaunchController(harness.Launch{Kubeconfig: Must(suite.Cluster.Kubeconfig(identity)), Args: append([]string{
 		"--controllers=load-balancers,reboots", "--cluster-name=prod", "--interval=200ms", "--reboot-settle=0s", "--balancer-zone-delay=0s",
 	}, args...)})
 	// Before its Service is cleaned up, or it would put the finalizer back.
 	DeferCleanup(controller.Stop)
-	return controller
 }
 
 func add(name string, changes ...func(*harness.KubeletOptions)) Machine {
