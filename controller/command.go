@@ -4,11 +4,13 @@ import (
 	"context"
 	"log/slog"
 
+	"github.com/yc-node/yc-node/controller/internal/controllers"
 	"github.com/yc-node/yc-node/controller/internal/explain"
 	"github.com/yc-node/yc-node/controller/internal/settings"
 	"github.com/yc-node/yc-node/internal/cli"
 	"github.com/yc-node/yc-node/internal/daemon"
 	"github.com/yc-node/yc-node/internal/reason"
+	"github.com/yc-node/yc-node/pkg/cloudapi"
 )
 
 type command struct{ settings settings.Settings }
@@ -34,6 +36,9 @@ func (c *command) Run(ctx context.Context) error {
 	}
 	return daemon.Run(ctx, program(), c.settings.Flags, reason.Controller(), func(ctx context.Context, d daemon.Daemon) error {
 		c.settings.Cloud.LogCredential(d.Log, credential)
-		return run(ctx, d, c.settings)
+		c.settings.Cloud.CountCalls(d.Metrics)
+		conn := cloudapi.New(c.settings.Cloud.Options)
+		defer conn.Close()
+		return controllers.Lead(ctx, d, c.settings, conn)
 	})
 }

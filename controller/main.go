@@ -2,6 +2,10 @@
 package main
 
 import (
+	"fmt"
+	"strings"
+
+	"github.com/yc-node/yc-node/controller/internal/settings"
 	"github.com/yc-node/yc-node/internal/cli"
 	"github.com/yc-node/yc-node/internal/cloudconfig"
 )
@@ -15,20 +19,19 @@ func program() cli.Program {
 		Version:       cli.Version(version),
 		ListenAddress: ":9793",
 		PlanShows:     "what each controller would do, and what it is waiting for",
-		Description: `Runs the controllers that --controllers names. Each needs roles in the cloud:
-  kubelet-certificates   approves kubelets' serving certificates   compute.auditor
-  preempted              starts preempted VMs again                compute.operator
-  reboots                drains Nodes and restarts their VMs       compute.operator
-  routes                 routes each Node's pod CIDR to its VM     compute.auditor, vpc.privateAdmin
-  load-balancers         serves Services of type LoadBalancer      compute.auditor, vpc.viewer,
-                                                                   load-balancer.admin, vpc.publicAdmin
-
-With no command, it runs as a daemon.
-
-` + cloudconfig.CredentialsHelp,
+		Description: "Runs the controllers that --controllers names. Each needs roles in the cloud:\n" + describeControllers() +
+			"\nWith no command, it runs as a daemon.\n\n" + cloudconfig.CredentialsHelp,
 		Example: `  yc-node-controller plan worker-1    # what does this Node's reboot wait for?
   yc-node-controller doctor --context production`,
 	}
+}
+
+func describeControllers() string {
+	var text strings.Builder
+	for _, controller := range settings.Controllers() {
+		fmt.Fprintf(&text, "  %-22s %s\n  %-22s (%s)\n", controller.Name, controller.Does, "", controller.Roles)
+	}
+	return text.String()
 }
 
 func main() { program().Main(&command{}) }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -46,6 +47,19 @@ func (v listValue) Set(text string) error {
 // or a Secret may have them.
 func SplitList(text string) []string {
 	return strings.Fields(strings.ReplaceAll(textfile.Trim(text), ",", " "))
+}
+
+// ParseRanges reads the entries of a flag as CIDRs.
+func ParseRanges(flag string, entries []string) ([]netip.Prefix, error) {
+	var ranges []netip.Prefix
+	for _, entry := range entries {
+		prefix, err := netip.ParsePrefix(entry)
+		if err != nil {
+			return nil, fmt.Errorf("%s: want CIDRs such as 10.0.0.0/16, not %.60q", flag, entry)
+		}
+		ranges = append(ranges, prefix.Masked())
+	}
+	return ranges, nil
 }
 
 // JoinList spells a list in order, with each entry once.

@@ -66,6 +66,11 @@ func (r *Report) Reported(name string, why reason.Reason, detail, fix string) {
 	}
 }
 
+// Has reports whether a check of this name has been made.
+func (r *Report) Has(name string) bool {
+	return slices.ContainsFunc(r.Checks, func(c Check) bool { return c.Name == name })
+}
+
 // Skip adds checks that an earlier failure prevents.
 func (r *Report) Skip(needs string, names ...string) {
 	for _, name := range names {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -30,6 +31,8 @@ type Client struct {
 	core, coordination *rest.RESTClient
 	parameters         runtime.ParameterCodec
 	writes             *prometheus.CounterVec
+	// stale is closed, and replaced, when a watch is found to be stale.
+	stale atomic.Pointer[chan struct{}]
 }
 
 // Connect prepares a client. It sends no request. metrics may be nil.
@@ -51,6 +54,7 @@ func Connect(target Target, metrics prometheus.Registerer) (*Client, error) {
 		}, []string{"result"}),
 	}
 	c.connection.route.Store(first)
+	c.stale.Store(new(make(chan struct{})))
 	for _, result := range []string{resultOK, resultConflict, resultError} {
 		c.writes.WithLabelValues(result)
 	}
@@ -91,13 +95,17 @@ func send[T any, P interface {
 	*T
 	runtime.Object
 }](ctx context.Context, request *rest.Request) (P, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
 	reply := P(new(T))
-	if err := request.Do(ctx).Into(reply); err != nil {
+	if err := sendInto(ctx, request, reply); err != nil {
 		return nil, err
 	}
 	return reply, nil
+}
+
+func sendInto(ctx context.Context, request *rest.Request, reply runtime.Object) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	return request.Do(ctx).Into(reply)
 }
 
 // Node reads a Node.

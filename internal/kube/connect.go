@@ -33,6 +33,8 @@ type Target struct {
 	// LocalAPIServer, if set, is a host:port that is dialed in place of the server while it listens.
 	LocalAPIServer string
 	UserAgent      string
+	// Transport, if set, carries every request in place of the network.
+	Transport http.RoundTripper
 }
 
 // route is one way to the API server: an address with its credentials.
@@ -62,6 +64,7 @@ func (t Target) route() (*route, error) {
 	if t.LocalAPIServer != "" {
 		config.Dial = dialLocalFirst(t.LocalAPIServer, server)
 	}
+	config.Transport = t.Transport
 	transport, err := transportFor(config)
 	if err != nil {
 		return nil, fmt.Errorf("--kubeconfig: %w", err)

@@ -7,6 +7,8 @@ import (
 	"math/rand/v2"
 	"sync"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 const (
@@ -18,66 +20,87 @@ const (
 	watchLag = 10 * time.Second
 )
 
-// nodeVersion is one state of a Node. With no resourceVersion, the Node is absent.
-type nodeVersion struct{ name, resourceVersion string }
+// objectVersion is one state of an object. With no resourceVersion, the object is absent.
+type objectVersion struct{ namespace, name, resourceVersion string }
+
+func versionOf(object Object) objectVersion {
+	return objectVersion{object.GetNamespace(), object.GetName(), object.GetResourceVersion()}
+}
 
 // stalenessCheck notices a watch that stays open and no longer tells the truth, as
-// when etcd is restored under a running API server. It reads the Node that changed
+// when etcd is restored under a running API server. It reads the object that changed
 // last, since a restore that undid any change has undone that one.
-type stalenessCheck struct {
+type stalenessCheck[O Object] struct {
 	client *Client
 	log    *slog.Logger
-	// onlyNode is the name of the one Node that is watched, or empty.
-	onlyNode string
-	// found asks the open watch to end.
-	found chan struct{}
+	kind   Kind[O]
+	// onlyName is the name of the one object that is watched, or empty.
+	onlyName string
 
-	mu     sync.Mutex
-	newest nodeVersion
+	mu   sync.Mutex
+	seen watchPosition
 }
 
-func newStalenessCheck(client *Client, log *slog.Logger, onlyNode string) *stalenessCheck {
-	return &stalenessCheck{client: client, log: log, onlyNode: onlyNode, found: make(chan struct{})}
+// watchPosition is how far a watch has come.
+type watchPosition struct {
+	newest   objectVersion
+	revision string
 }
 
-func (c *stalenessCheck) saw(newest nodeVersion) {
+func (c *stalenessCheck[O]) saw(newest objectVersion, revision string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.newest = nodeVersion{cmp.Or(newest.name, c.onlyNode), newest.resourceVersion}
+	newest.name = cmp.Or(newest.name, c.onlyName)
+	c.seen = watchPosition{newest, revision}
 }
 
-func (c *stalenessCheck) lastSeen() nodeVersion {
+func (c *stalenessCheck[O]) lastSeen() watchPosition {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.newest
+	return c.seen
 }
 
-func (c *stalenessCheck) run(ctx context.Context) {
+func (c *stalenessCheck[O]) run(ctx context.Context) {
 	for sleep(ctx, checkEvery+rand.N(checkJitter)) {
 		seen := c.lastSeen()
-		if seen.name == "" || !c.differsFromServer(ctx, seen) {
+		if !c.differsFromServer(ctx, seen.newest) && !c.isAheadOfServer(ctx, seen.revision) {
 			continue
 		}
-		// The Node may have just changed, in which case the watch is about to say so.
+		// The object may have just changed, in which case the watch is about to say so.
 		if !sleep(ctx, watchLag) || c.lastSeen() != seen {
 			continue
 		}
-		select {
-		case c.found <- struct{}{}:
-			c.log.Warn("the watch of Nodes is stale, so they are listed again; if etcd was restored, restart the API servers", "node", seen.name)
-		default: // No watch is open, so a list is on its way.
-		}
+		c.log.Warn("a watch is stale, so everything is listed again; if etcd was restored, restart the API servers", "resource", c.kind.Resource, "name", seen.newest.name)
+		c.client.endWatches()
 	}
 }
 
 // differsFromServer uses a get, which the API server answers from etcd. Its cache,
 // which answers lists, may be as stale as we are.
-func (c *stalenessCheck) differsFromServer(ctx context.Context, seen nodeVersion) bool {
-	node, err := c.client.Node(ctx, seen.name)
+func (c *stalenessCheck[O]) differsFromServer(ctx context.Context, seen objectVersion) bool {
+	if seen.name == "" {
+		return false
+	}
+	object := c.kind.Item.DeepCopyObject().(O)
+	err := sendInto(ctx, c.kind.API.Get().NamespaceIfScoped(seen.namespace, seen.namespace != "").Resource(c.kind.Resource).Name(seen.name), object)
 	if IsGone(err) {
 		return seen.resourceVersion != ""
 	}
-	return err == nil && node.ResourceVersion != seen.resourceVersion
+	return err == nil && object.GetResourceVersion() != seen.resourceVersion
+}
+
+// isAheadOfServer finds a watch that waits at a revision which a restored etcd has yet to reach.
+func (c *stalenessCheck[O]) isAheadOfServer(ctx context.Context, revision string) bool {
+	if !c.kind.ChangesRarely {
+		return false
+	}
+	_, listMeta, err := c.kind.page(ctx, c.client, metav1.ListOptions{Limit: 1})
+	return err == nil && Older(listMeta.GetResourceVersion(), revision)
+}
+
+// endWatches ends every open watch, since a restore that shows in one kind has hit them all.
+func (c *Client) endWatches() {
+	close(*c.stale.Swap(new(make(chan struct{}))))
 }
 
 // sleep returns false if ctx ends first.

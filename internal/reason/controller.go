@@ -9,6 +9,8 @@ const (
 
 	RebootQueued   Reason = "RebootQueued"
 	DrainStarted   Reason = "DrainStarted"
+	DrainFinished  Reason = "DrainFinished"
+	RepairStarted  Reason = "RepairStarted"
 	PodDeleted     Reason = "PodDeleted"
 	VMRestarted    Reason = "VMRestarted"
 	RebootFinished Reason = "RebootFinished"
@@ -28,14 +30,19 @@ const (
 
 // The controller's warnings.
 const (
-	ReadFailed  Reason = "ReadFailed"
-	NodeNotTied Reason = "NodeNotTied"
+	ReadFailed            Reason = "ReadFailed"
+	NodeNotTied           Reason = "NodeNotTied"
+	WatchFailed           Reason = "WatchFailed"
+	OperationStuck        Reason = "OperationStuck"
+	SettingMatchesNothing Reason = "SettingMatchesNothing"
 
 	CertificatePending Reason = "CertificatePending"
 
 	NoCapacity  Reason = "NoCapacity"
 	StartFailed Reason = "StartFailed"
+	StartHeld   Reason = "StartHeld"
 
+	RebootHeld      Reason = "RebootHeld"
 	DrainBlocked    Reason = "DrainBlocked"
 	DrainTimedOut   Reason = "DrainTimedOut"
 	RestartFailed   Reason = "RestartFailed"
@@ -59,14 +66,15 @@ func Controller() Catalogue {
 	return Catalogue{
 		Normal: []Reason{
 			CertificateApproved, VMStarted, VMLeftStopped,
-			RebootQueued, DrainStarted, PodDeleted, VMRestarted, RebootFinished, RebootCanceled,
+			RebootQueued, DrainStarted, DrainFinished, RepairStarted, PodDeleted, VMRestarted, RebootFinished, RebootCanceled,
 			RoutesUpdated, RouteCreated,
 			BalancerCreated, BalancerAdopted, BalancerUpdated, BalancerDeleted, AddressPublished, ServiceUpdated, TargetsUpdated,
 		},
 		Warning: []Reason{
 			ListingFailed, ListingUnbelievable, ListingEmpty, ReadFailed, WriteFailed, CertificateExpiring, NodeNotTied,
-			CertificatePending, NoCapacity, StartFailed,
-			DrainBlocked, DrainTimedOut, RestartFailed, BootTimedOut, RepairFailed, QueueUnreadable,
+			WatchFailed, OperationStuck, SettingMatchesNothing,
+			CertificatePending, NoCapacity, StartFailed, StartHeld,
+			RebootHeld, DrainBlocked, DrainTimedOut, RestartFailed, BootTimedOut, RepairFailed, QueueUnreadable,
 			RouteFailed, RouteLost,
 			ServiceRefused, BalancerFailed, BalancerLeft, AddressKept, AddressChanged, TargetSkipped,
 		},

@@ -6,21 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	computepb "github.com/yandex-cloud/go-genproto/yandex/cloud/compute/v1"
 	"google.golang.org/grpc/codes"
 
 	"github.com/yc-node/yc-node/pkg/cloudapi"
 	"github.com/yc-node/yc-node/pkg/providerid"
-)
-
-const (
-	pageSize = 1000
-	// maxPages ends a listing whose page tokens never do.
-	maxPages = 1000
-
-	listingTimeout = time.Minute
 )
 
 // ErrNotFound is the Compute API's own word that a VM does not exist. No other
@@ -76,25 +67,12 @@ func (c *Client) Get(ctx context.Context, id string) (VM, error) {
 }
 
 func (c *Client) list(ctx context.Context, folderID, filter string) ([]VM, error) {
-	ctx, cancel := context.WithTimeout(ctx, listingTimeout)
-	defer cancel()
-	var vms []VM
-	request := &computepb.ListInstancesRequest{FolderId: folderID, PageSize: pageSize, Filter: filter}
-	asked := map[string]bool{}
-	for !asked[request.GetPageToken()] && len(asked) < maxPages {
-		asked[request.GetPageToken()] = true
-		page, err := c.compute.List(ctx, request)
-		if err != nil {
-			return vms, err
+	return cloudapi.ListAll(ctx, func(ctx context.Context, token string) ([]VM, string, error) {
+		page, err := c.compute.List(ctx, &computepb.ListInstancesRequest{FolderId: folderID, PageSize: cloudapi.PageSize, Filter: filter, PageToken: token})
+		vms := make([]VM, len(page.GetInstances()))
+		for i, instance := range page.GetInstances() {
+			vms[i] = FromInstance(instance)
 		}
-		vms = slices.Grow(vms, len(page.GetInstances()))
-		for _, instance := range page.GetInstances() {
-			vms = append(vms, FromInstance(instance))
-		}
-		request.PageToken = page.GetNextPageToken()
-		if request.GetPageToken() == "" {
-			return vms, nil
-		}
-	}
-	return vms, &Error{Cause: "the listing's page tokens loop or never end", Fix: "This is a fault of the cloud's API; report it if it lasts."}
+		return vms, page.GetNextPageToken(), err
+	})
 }

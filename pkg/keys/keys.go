@@ -33,6 +33,10 @@ const (
 	AnnotationPause = Prefix + "pause"
 	// AnnotationReboot, with any value, asks yc-node-controller to reboot a Node.
 	AnnotationReboot = Prefix + "reboot"
+	// AnnotationRebootUrgent, with any value, lets a Node's reboot start outside the window.
+	AnnotationRebootUrgent = Prefix + "reboot-urgent"
+	// AnnotationPauseReboots, with any value on the kube-system Namespace, pauses reboots and nothing else.
+	AnnotationPauseReboots = Prefix + "pause-reboots"
 	// AnnotationNodeIP is where the kubelet publishes its --node-ip.
 	AnnotationNodeIP = "alpha.kubernetes.io/provided-node-ip"
 )

@@ -1,21 +1,24 @@
 package balancers
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/yc-node/yc-node/controller/internal/cloud"
 	"github.com/yc-node/yc-node/controller/internal/control"
-	"github.com/yc-node/yc-node/internal/reason"
 )
 
-// maxTargets is Yandex's limit for a group.
-const maxTargets = 254
+const (
+	// maxTargets is Yandex's limit for a group.
+	maxTargets = 254
+	// provenAfter is more than twice what the default check takes to find a new target healthy.
+	provenAfter = 10 * time.Second
+)
 
 // draft is a group as it should become.
 type draft struct {
@@ -52,14 +55,15 @@ func (d *decider) decideGroups(isNeeded bool) {
 	if d.adoptGroup() {
 		return
 	}
-	drafts := d.draftGroups()
-	d.warnings = append(d.warnings, d.targets.warnings...)
-	for _, g := range drafts {
+	for _, skipped := range d.targets.skipped {
+		d.skip(skipped.node, skipped.why)
+	}
+	for _, g := range d.draftGroups() {
 		switch {
 		case g.before == nil:
-			d.writeGroup(nil, &g.after, "create", fmt.Sprintf("Created the target group %s, with %s.", g.after.Name, control.Some(g.added)))
+			d.writeGroup(nil, &g.after, control.Create, fmt.Sprintf("the target group %s, with %s", g.after.Name, control.Some(g.added)))
 		case len(g.added)+len(g.removed) > 0:
-			d.writeGroup(g.before, &g.after, "update", fmt.Sprintf("Updated the target group %s, %s.", g.after.Name, g.summary()))
+			d.writeGroup(g.before, &g.after, control.Update, fmt.Sprintf("the target group %s, %s", g.after.Name, g.summary()))
 		case len(g.after.Targets) == 0 && !d.isAttached(g.before.ID):
 			d.deleteGroup(g.before, "it is empty")
 		}
@@ -84,7 +88,7 @@ func (d *decider) adoptGroup() bool {
 		if d.isDeckhouses(group) {
 			after := *group
 			after.Labels = cloud.WithLabels(group.Labels, map[string]string{cloud.LabelCluster: d.clusterLabel()})
-			d.writeGroup(group, &after, "adopt", fmt.Sprintf("Adopted the target group %s, by adding a label.", group.Name))
+			d.writeGroup(group, &after, adopt, fmt.Sprintf("the target group %s, by adding a label", group.Name))
 			return true
 		}
 	}
@@ -94,7 +98,7 @@ func (d *decider) adoptGroup() bool {
 // draftGroups leaves each target in the group that it is in, since a move would cut its
 // traffic. A new one goes to the first group that it fits, or else to a new group.
 func (d *decider) draftGroups() []*draft {
-	placed := d.free(d.targets.wanted, d.targets.skip)
+	placed := d.free(d.targets.wanted, d.skip)
 	// With no target left, the likelier cause is a mistyped selector or folder.
 	keepsAll := d.inDoubt() || len(placed) == 0
 	if !keepsAll && !slices.ContainsFunc(placed, func(t target) bool { return d.isProven(t.Target) }) {
@@ -102,7 +106,6 @@ func (d *decider) draftGroups() []*draft {
 		for _, t := range d.free(d.targets.excluded, func(*corev1.Node, error) {}) {
 			if d.isProven(t.Target) {
 				placed = append(placed, t)
-				d.holdsExcluded = true
 			}
 		}
 	}
@@ -151,14 +154,21 @@ func (d *decider) draftGroups() []*draft {
 	return drafts
 }
 
+// isProven reports whether a target has been in a group for long enough to pass its checks. In a plan, that wait is over.
+func (w *world) isProven(target cloud.Target) bool {
+	since, isPresent := w.seenSince[target]
+	return w.IsPreview || isPresent && w.Now.Sub(since) >= provenAfter
+}
+
 // free leaves out the targets that are in someone else's group, since a NIC can be in only one.
-func (d *decider) free(all []target, skip func(*corev1.Node, error)) []target {
+func (w *world) free(all []target, skip func(*corev1.Node, error)) []target {
 	taken := map[cloud.Target]string{}
-	maps.Copy(taken, d.taken)
-	for _, group := range d.groups {
+	maps.Copy(taken, w.taken)
+	for _, group := range w.groups {
+		isOurs := w.owns(group.Labels)
 		for _, present := range group.Targets {
 			taken[present] = group.Name
-			if d.owns(group.Labels) {
+			if isOurs {
 				delete(taken, present)
 			}
 		}
@@ -200,11 +210,6 @@ func (g *draft) summary() string {
 
 func (d *decider) deleteGroup(group *cloud.TargetGroup, why string) {
 	if !d.inDoubt() {
-		d.writeGroup(group, nil, "delete", fmt.Sprintf("Deleted the target group %s, since %s.", group.Name, why))
+		d.writeGroup(group, nil, control.Delete, fmt.Sprintf("the target group %s, since %s", group.Name, why))
 	}
-}
-
-func (d *decider) writeGroup(before, after *cloud.TargetGroup, action, message string) {
-	about := reason.Object{Kind: "TargetGroup", Name: cmp.Or(before, after).Name}
-	d.groupChanges = append(d.groupChanges, change[cloud.TargetGroup]{before, after, action, reason.Notice{Reason: reason.TargetsUpdated, About: about, Message: message}})
 }

@@ -11,10 +11,12 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/cloud-provider/service/helpers"
 	"k8s.io/utils/ptr"
 
 	"github.com/yc-node/yc-node/controller/internal/cloud"
@@ -26,7 +28,7 @@ import (
 
 const (
 	// finalizer is upstream's, so that any CCM can take a Service back.
-	finalizer = "service.kubernetes.io/load-balancer-cleanup"
+	finalizer = helpers.LoadBalancerCleanupFinalizer
 	// labelService has the Service's UID.
 	labelService = "yc-node-service"
 )
@@ -46,49 +48,39 @@ type Rules struct {
 
 // world is all that a decision is made from.
 type world struct {
-	view      *fleet.View
-	subnets   *control.Subnets
-	services  []*corev1.Service
-	balancers []cloud.Balancer
-	groups    []cloud.TargetGroup
-	paused    bool
-	// taken has the NICs that the cloud has said are in groups of other folders.
-	taken map[cloud.Target]string
-	// lostAddresses has the Services whose last address the cloud would not give back.
-	lostAddresses map[types.UID]bool
-	// isSurelyGone reports whether no create can still be under way for a Service that has no balancer.
-	isSurelyGone func(types.UID) bool
-	// isProven reports whether a target has been in a group for long enough to pass its checks.
-	isProven func(cloud.Target) bool
-}
-
-// change is one write. before is nil for a create, and after for a delete.
-type change[T any] struct {
-	before, after *T
-	// action is a word for plan.
-	action string
-	notice reason.Notice
-}
-
-// decision is the next write for each object that needs one.
-type decision struct {
-	groupChanges    []change[cloud.TargetGroup]
-	balancerChanges []change[cloud.Balancer]
-	serviceChanges  []change[corev1.Service]
-	warnings        []reason.Notice
-	// lackingTargets are the Services whose balancers wait for a group.
-	lackingTargets []*corev1.Service
-	// These count the Services that have their balancer, and those that do not yet.
-	ready, waiting int
-	// holdsExcluded is true while Nodes that are excluded stay targets for a moment more.
-	holdsExcluded bool
-}
-
-type decider struct {
 	Rules
-	*world
-	decision
+	control.Moment
+	subnets *fleet.Subnets
 	targets targets
+
+	// readErr is set where there is nothing to decide from, and servicesErr where the Services may be out of date.
+	readErr, servicesErr error
+	services             []*corev1.Service
+	balancers            []cloud.Balancer
+	groups               []cloud.TargetGroup
+	// beingCreated has the name of each group whose write has not ended, and whether that is a create.
+	beingCreated map[string]bool
+	// seenSince says when each target of any group was first read. It is zero for those of the first reading.
+	seenSince map[cloud.Target]time.Time
+	// taken has the NICs that the cloud has said are in groups of other folders.
+	taken     map[cloud.Target]string
+	histories map[types.UID]history
+	incidents []control.Row
+
+	isPaused bool
+	// These say what was read past any cache in this very pass, and confirmErr why the last such reading failed.
+	areServicesConfirmed, isPauseConfirmed bool
+	confirmErr                             error
+}
+
+// decider collects the rows of one decision.
+type decider struct {
+	*world
+	rows []control.Row
+	// lackingTargets are the Services whose balancers wait for a group.
+	lackingTargets    []*corev1.Service
+	areGroupsChanging bool
+	groupErr          error
 }
 
 func (r Rules) clusterLabel() string { return cloud.LabelValue(r.ClusterName) }
@@ -98,20 +90,8 @@ func (r Rules) owns(cloudLabels map[string]string) bool {
 	return cloudLabels[cloud.LabelCluster] == r.clusterLabel()
 }
 
-// PublicAddresses returns those of the balancers that are this cluster's, or would be adopted.
-func (r Rules) PublicAddresses(listed []cloud.Balancer, services []*corev1.Service) []string {
-	var addresses []string
-	for _, b := range listed {
-		isNamedForAService := slices.ContainsFunc(services, func(service *corev1.Service) bool { return nameOf(service.UID) == b.Name })
-		if !b.Internal && b.Address != "" && (r.owns(b.Labels) || isNamedForAService) {
-			addresses = append(addresses, b.Address)
-		}
-	}
-	return addresses
-}
-
 // inDoubt is true while a Node may be missing from the targets only because something could not be read.
-func (w *world) inDoubt() bool { return w.view.InDoubt() || len(w.subnets.Errs) > 0 }
+func (w *world) inDoubt() bool { return w.InDoubt() || w.servicesErr != nil || len(w.subnets.Errs) > 0 }
 
 // nameOf is upstream's name for a Service's balancer, which Deckhouse's CCM uses too.
 func nameOf(uid types.UID) string {
@@ -123,18 +103,24 @@ func wantsBalancer(service *corev1.Service) bool {
 	return service.Spec.Type == corev1.ServiceTypeLoadBalancer && service.DeletionTimestamp == nil
 }
 
+func hasFinalizer(service *corev1.Service) bool { return helpers.HasLBFinalizer(service) }
+
 // serves is rule 1. A Service that changes its type loses its class, so only its namespace is left to go by.
 func (r Rules) serves(service *corev1.Service) bool {
 	hasOurClass := ptr.Deref(service.Spec.LoadBalancerClass, "") == r.Class || service.Spec.Type != corev1.ServiceTypeLoadBalancer
 	return hasOurClass && (len(r.Namespaces) == 0 || slices.Contains(r.Namespaces, service.Namespace))
 }
 
-func (r Rules) decide(w *world) decision {
-	d := &decider{Rules: r, world: w, targets: r.targetsOf(w)}
+// Decide gives the next write of each Service, balancer and group that needs one.
+func (w *world) Decide() []control.Row {
+	if w.readErr != nil {
+		return append(w.unreadable(), w.incidents...)
+	}
+	d := &decider{world: w, rows: slices.Clone(w.incidents)}
 	ours, byName := map[types.UID]*cloud.Balancer{}, map[string]*cloud.Balancer{}
 	for i, b := range w.balancers {
 		byName[b.Name] = &w.balancers[i]
-		if r.owns(b.Labels) {
+		if w.owns(b.Labels) {
 			ours[types.UID(b.Labels[labelService])] = &w.balancers[i]
 		}
 	}
@@ -142,16 +128,19 @@ func (r Rules) decide(w *world) decision {
 	for _, service := range w.services {
 		balancer := ours[service.UID]
 		delete(ours, service.UID)
-		if !wantsBalancer(service) && !slices.Contains(service.Finalizers, finalizer) && balancer == nil {
+		if !wantsBalancer(service) && !hasFinalizer(service) && balancer == nil {
 			continue
 		}
 		needsGroups = d.decideService(service, balancer, byName[nameOf(service.UID)]) || needsGroups
 	}
 	for _, uid := range slices.Sorted(maps.Keys(ours)) {
-		d.leave(reason.Object{Kind: "Balancer", Name: ours[uid].Name}, ours[uid], "its Service is gone")
+		d.leave(cloud.BalancerResource(ours[uid].Name), ours[uid], "its Service is gone")
 	}
 	d.decideGroups(needsGroups)
-	return d.decision
+	for _, service := range d.lackingTargets {
+		d.waitForTargets(service)
+	}
+	return d.rows
 }
 
 // decideService reports whether the Service needs targets. namesake is the balancer that has its name, whoever's it is.
@@ -178,18 +167,18 @@ func (d *decider) decideService(service *corev1.Service, balancer, namesake *clo
 	}
 	switch {
 	case err != nil && balancer == nil && namesake == nil:
-		d.warn(service, reason.ServiceRefused, "The Service gets no load balancer: "+control.Sentence(err))
+		d.warn(service, reason.ServiceRefused, "The Service gets no load balancer: %s", control.Sentence(err))
 		return false
 	case err != nil:
-		d.warn(service, reason.ServiceRefused, "The Service's load balancer is left as it is, and still takes traffic: "+control.Sentence(err))
+		d.warn(service, reason.ServiceRefused, "The Service's load balancer is left as it is, and still takes traffic: %s", control.Sentence(err))
 		if balancer != nil {
 			d.keepGroupsOnly(service, balancer)
 		}
 		return balancer != nil
-	case !slices.Contains(service.Finalizers, finalizer):
+	case !hasFinalizer(service):
 		after := service.DeepCopy()
 		after.Finalizers = append(after.Finalizers, finalizer)
-		d.writeService(service, after, "add-finalizer", reason.ServiceUpdated, "Added the finalizer, so that the Service outlives its load balancer.")
+		d.writeService(after, "add-finalizer", add, reason.ServiceUpdated, "the finalizer, so that the Service outlives its load balancer")
 	case isAdoptable:
 		d.adopt(service, namesake)
 	case balancer == nil:
@@ -208,12 +197,12 @@ func (d *decider) labelsFor(service *corev1.Service) map[string]string {
 func (d *decider) adopt(service *corev1.Service, balancer *cloud.Balancer) {
 	after := *balancer
 	after.Labels = cloud.WithLabels(balancer.Labels, d.labelsFor(service))
-	d.writeBalancer(about(service), balancer, &after, "adopt", reason.BalancerAdopted, fmt.Sprintf("Adopted the load balancer %s at %s, by adding labels.", balancer.Name, balancer.Address))
+	d.writeBalancer(about(service), balancer, &after, adopt, reason.BalancerAdopted, fmt.Sprintf("the load balancer %s at %s, by adding labels", balancer.Name, balancer.Address))
 }
 
 // create is rule 3.
 func (d *decider) create(service *corev1.Service, wanted request) {
-	d.waiting++
+	d.count(service, stateWaiting)
 	after := &cloud.Balancer{
 		Name: nameOf(service.UID), Labels: d.labelsFor(service), Internal: wanted.subnetID != "", SubnetID: wanted.subnetID, Address: wanted.address,
 		Listeners: named(wanted.listeners, nil), Groups: d.attachments(nil, wanted.check),
@@ -222,7 +211,7 @@ func (d *decider) create(service *corev1.Service, wanted request) {
 		d.lackingTargets = append(d.lackingTargets, service)
 		return
 	}
-	if after.Address == "" && !d.lostAddresses[service.UID] {
+	if after.Address == "" && !d.histories[service.UID].lostAddress {
 		// Someone has deleted its balancer. The address can be had again if it was reserved.
 		after.Address = publishedAddress(service)
 	}
@@ -230,26 +219,27 @@ func (d *decider) create(service *corev1.Service, wanted request) {
 	if after.Internal {
 		kind = "internal"
 	}
-	d.writeBalancer(about(service), nil, after, "create", reason.BalancerCreated, fmt.Sprintf(
-		"Created the %s load balancer %s at %s, with %s.", kind, after.Name, cmp.Or(after.Address, "a new address"), describeListeners(after.Listeners)))
+	d.writeBalancer(about(service), nil, after, control.Create, reason.BalancerCreated, fmt.Sprintf(
+		"the %s load balancer %s at %s, with %s", kind, after.Name, cmp.Or(after.Address, "a new address"), describeListeners(after.Listeners)))
 }
 
 // update is rules 4 and 5.
 func (d *decider) update(service *corev1.Service, balancer *cloud.Balancer, wanted request) {
 	if balancer.Changing {
-		d.waiting++
+		d.count(service, stateWaiting)
+		d.waitForCloud(about(service), balancer)
 		return
 	}
-	d.ready++
+	d.count(service, stateReady)
 	d.publish(service, balancer)
 	if balancer.Stopped {
-		d.warn(service, reason.BalancerFailed, fmt.Sprintf("Someone has stopped the load balancer. Start it with `yc load-balancer network-load-balancer start %s`.", balancer.ID))
+		d.warn(service, reason.BalancerFailed, "Someone has stopped the load balancer. Start it with `yc load-balancer network-load-balancer start %s`.", balancer.ID)
 	}
 	const steps = "To change that, which drops the present address, set the Service's type to NodePort, wait for the balancer to go, and set it back."
 	isOtherSubnet := balancer.Internal && balancer.SubnetID != "" && balancer.SubnetID != wanted.subnetID
 	if balancer.Internal != (wanted.subnetID != "") || isOtherSubnet {
 		// A port that was meant to be internal must not open on a public address.
-		d.warn(service, reason.AddressKept, fmt.Sprintf("The Service asks for another type or subnet than its load balancer at %s has, so its ports stay as they are. %s", balancer.Address, steps))
+		d.warn(service, reason.AddressKept, "The Service asks for another type or subnet than its load balancer at %s has, so its ports stay as they are. %s", balancer.Address, steps)
 		d.keepGroupsOnly(service, balancer)
 		return
 	}
@@ -259,7 +249,7 @@ func (d *decider) update(service *corev1.Service, balancer *cloud.Balancer, want
 	after.Listeners = named(wanted.listeners, balancer.Listeners)
 	after.Groups = d.attachments(balancer.Groups, wanted.check)
 	if wanted.address != "" && wanted.address != after.Address {
-		d.warn(service, reason.AddressKept, fmt.Sprintf("The Service asks for %s, and its load balancer keeps %s. %s", wanted.address, after.Address, steps))
+		d.warn(service, reason.AddressKept, "The Service asks for %s, and its load balancer keeps %s. %s", wanted.address, after.Address, steps)
 	}
 	d.writeDifference(service, balancer, &after)
 }
@@ -282,7 +272,7 @@ func (d *decider) writeDifference(service *corev1.Service, before, after *cloud.
 		parts = append(parts, d.describeGroups(after.Groups))
 	}
 	if len(parts) > 0 {
-		d.writeBalancer(about(service), before, after, "update", reason.BalancerUpdated, fmt.Sprintf("Updated the load balancer %s in place. It has %s.", before.Name, strings.Join(parts, ", and ")))
+		d.writeBalancer(about(service), before, after, control.Update, reason.BalancerUpdated, fmt.Sprintf("the load balancer %s in place, to have %s", before.Name, strings.Join(parts, ", and ")))
 	}
 }
 
@@ -292,7 +282,7 @@ func (d *decider) attachments(present []cloud.Attachment, check cloud.Check) []c
 	var filled, empty []cloud.Attachment
 	others := slices.Clone(present)
 	for _, group := range d.groups {
-		if !d.owns(group.Labels) {
+		if !d.owns(group.Labels) || d.beingCreated[group.Name] {
 			continue
 		}
 		i := slices.IndexFunc(others, func(a cloud.Attachment) bool { return a.GroupID == group.ID })
@@ -343,47 +333,57 @@ func (d *decider) publish(service *corev1.Service, balancer *cloud.Balancer) {
 	}
 	after := service.DeepCopy()
 	after.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: balancer.Address}}
-	d.writeService(service, after, "publish", reason.AddressPublished, "The Service's address is "+balancer.Address+".")
+	d.writeService(after, "publish", publish, reason.AddressPublished, "the Service's address, "+balancer.Address)
 }
 
 // release is rule 6, for a Service that is being deleted or has another type now.
 func (d *decider) release(service *corev1.Service, balancer *cloud.Balancer) {
 	switch {
-	case !slices.Contains(service.Finalizers, finalizer):
+	case !hasFinalizer(service):
 		d.leave(about(service), balancer, "its Service no longer has the finalizer")
 	case balancer == nil:
-		if !d.inDoubt() && d.isSurelyGone(service.UID) {
-			d.removeFinalizer(service)
-		}
+		d.releaseWithNoBalancer(service)
 	case balancer.Protected:
 		d.leave(about(service), balancer, "it has deletion protection")
 		if len(balancer.Groups) == 0 && !balancer.Changing {
 			d.removeFinalizer(service)
 		}
-	case d.paused:
+	case d.isPaused:
 		d.leave(about(service), balancer, "kube-system has the annotation "+keys.AnnotationPause)
 	case d.inDoubt():
 		d.leave(about(service), balancer, "a listing has failed or is not trusted")
 	default:
-		d.writeBalancer(about(service), balancer, nil, actionDelete, reason.BalancerDeleted, fmt.Sprintf("Deleted the load balancer %s at %s.", balancer.Name, balancer.Address))
+		d.writeBalancer(about(service), balancer, nil, control.Delete, reason.BalancerDeleted, fmt.Sprintf("the load balancer %s at %s", balancer.Name, balancer.Address))
 	}
+}
+
+// releaseWithNoBalancer goes by the last listing, and not by the clock: a create must have had time to show in it.
+func (d *decider) releaseWithNoBalancer(service *corev1.Service) {
+	isBeingCreated := d.Attempt(cloud.BalancerResource(nameOf(service.UID))).InFlight
+	isSurelyGone := d.IsPreview || !isBeingCreated && !d.ListedAt.Before(d.histories[service.UID].goneAt)
+	if isSurelyGone && !d.inDoubt() {
+		d.removeFinalizer(service)
+		return
+	}
+	row := control.Waiting(about(service), "The Service keeps its finalizer until trusted listings show that it has no load balancer. `yc-node-controller doctor` checks them.")
+	d.add("service", row.WarnAfter(createShowsWithinIntervals*d.Interval+d.LongestWait(), reason.BalancerFailed))
 }
 
 func (d *decider) removeFinalizer(service *corev1.Service) {
 	after := service.DeepCopy()
 	after.Finalizers = slices.DeleteFunc(after.Finalizers, func(name string) bool { return name == finalizer })
 	after.Status.LoadBalancer.Ingress = nil
-	d.writeService(service, after, "remove-finalizer", reason.ServiceUpdated, "Removed the finalizer, since no load balancer sends traffic to the Service.")
+	d.writeService(after, "remove-finalizer", remove, reason.ServiceUpdated, "the finalizer, since no load balancer sends traffic to the Service")
 }
 
 // leave is rule 7. The balancer loses its groups, since its NodePorts may go to another tenant.
 func (d *decider) leave(object reason.Object, balancer *cloud.Balancer, why string) {
-	d.warnings = append(d.warnings, reason.Notice{Reason: reason.BalancerLeft, About: object, Subject: balancer.ID, Message: fmt.Sprintf(
+	d.rows = append(d.rows, control.Warning(object, reason.BalancerLeft,
 		"The load balancer %s at %s is not deleted, since %s. It gets no targets, and is still billed. To remove it by hand, run `yc load-balancer network-load-balancer delete %s`.",
-		balancer.Name, balancer.Address, why, balancer.ID)})
+		balancer.Name, balancer.Address, why, balancer.ID))
 	if len(balancer.Groups) > 0 {
 		after := *balancer
 		after.Groups = nil
-		d.writeBalancer(object, balancer, &after, actionDetach, reason.BalancerUpdated, fmt.Sprintf("Detached the target groups of the load balancer %s.", balancer.Name))
+		d.writeBalancer(object, balancer, &after, detach, reason.BalancerUpdated, "the target groups of the load balancer "+balancer.Name)
 	}
 }

@@ -29,23 +29,39 @@ func worldOf(subnets ...string) *world {
 	service := serviceWith("", func(s *corev1.ServiceSpec) { s.Type = corev1.ServiceTypeLoadBalancer })
 	service.UID, service.Finalizers = "1", []string{finalizer}
 	return &world{
-		view:     fleet.NewView(fleet.NewInventory([]cloud.Folder{folder}, nodes, fleet.Options{}, time.Now()), nodes),
-		subnets:  &control.Subnets{Networks: map[string]string{"one": "net", "two": "net"}},
+		Rules:    Rules{ClusterName: "prod"},
+		Moment:   control.Moment{View: fleet.NewView(fleet.NewInventory([]cloud.Folder{folder}, nodes, fleet.Options{}, time.Now()), nodes), IsPreview: true},
+		subnets:  &fleet.Subnets{Networks: map[string]string{"one": "net", "two": "net"}},
 		services: []*corev1.Service{service},
-		isProven: func(cloud.Target) bool { return true },
 	}
 }
 
-// playOut returns the actions that are needed, and takes them.
+// playOut returns the actions in the cloud that are needed, and takes them.
 func playOut(w *world) (actions []string) {
-	for range mostRounds {
-		d := Rules{ClusterName: "prod"}.decide(w)
-		for _, row := range slices.Concat(rowsOf(d.groupChanges), rowsOf(d.balancerChanges)) {
-			actions = append(actions, row.Action+" "+row.About.Kind)
+	w.targets = w.findTargets()
+	for range 12 {
+		var writes []control.Write
+		for _, row := range w.Decide() {
+			writes = append(writes, row.Writes...)
+			if len(row.Writes) > 0 && row.Writes[0].Cloud != nil {
+				actions = append(actions, row.Action+" "+row.About.Kind)
+			}
 		}
-		w.assume(d)
+		*w = *w.After(writes).(*world)
 	}
 	return actions
+}
+
+// What a release made is found again by these names and labels, so they can never change.
+func TestNamesAndLabelsInTheCloud(t *testing.T) {
+	w := worldOf("one")
+	playOut(w)
+	group, balancer := w.groups[0], w.balancers[0]
+	got := fmt.Sprint(group.Name, " ", group.Labels, " ", balancer.Name, " ", balancer.Labels, " ", balancer.Listeners[0].Name, " ", balancer.Groups[0].Check.Name)
+	const want = "yc-node-6754af9632a2-1 map[yc-node-cluster:prod] a1 map[yc-node-cluster:prod yc-node-service:1] tcp-80 kube-health-check"
+	if got != want {
+		t.Errorf("got %s", got)
+	}
 }
 
 func TestAThousandNodesInTwoSubnetsOfOneZoneAreAllTargets(t *testing.T) {
@@ -63,7 +79,7 @@ func TestAThousandNodesInTwoSubnetsOfOneZoneAreAllTargets(t *testing.T) {
 func TestNodesAreLeftOutAsUpstreamDoesButNeverAll(t *testing.T) {
 	w := worldOf("one", "one", "one", "one", "one")
 	playOut(w)
-	nodes := w.view.Nodes
+	nodes := w.Nodes
 	nodes[0].Labels = map[string]string{corev1.LabelNodeExcludeBalancers: ""}
 	nodes[1].Spec.Taints = []corev1.Taint{{Key: taintToBeDeleted}}
 	nodes[2].DeletionTimestamp = new(metav1.Now())

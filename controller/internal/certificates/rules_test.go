@@ -109,7 +109,7 @@ func TestRules(t *testing.T) {
 		view := fleet.NewView(fleet.NewInventory([]cloud.Folder{{ID: "a", VMs: vms}}, nodes, fleet.Options{}, time.Time{}), nodes)
 		rules := Rules{AllowedRanges: []netip.Prefix{netip.MustParsePrefix("192.168.0.0/24")}, APIServerNames: []string{"api.example.com"}}
 
-		claim, err := parse(&Request{Spec: s.spec})
+		claim, err := parse(&certificatesv1.CertificateSigningRequest{Spec: s.spec})
 		if err == nil {
 			err = rules.check(claim, s.node, view.ByID(view.VMID(s.node)), view)
 		}

@@ -8,6 +8,9 @@ import (
 
 	lbpb "github.com/yandex-cloud/go-genproto/yandex/cloud/loadbalancer/v1"
 	operationpb "github.com/yandex-cloud/go-genproto/yandex/cloud/operation"
+
+	"github.com/yc-node/yc-node/internal/reason"
+	"github.com/yc-node/yc-node/pkg/cloudapi"
 )
 
 // The roles that the calls to the balancers need.
@@ -66,8 +69,8 @@ func (c *Cloud) balancers() lbpb.NetworkLoadBalancerServiceClient {
 
 // Balancers lists a folder's balancers.
 func (c *Cloud) Balancers(ctx context.Context, folder string) ([]Balancer, error) {
-	listed, err := listAll(ctx, func(ctx context.Context, token string) (listed []Balancer, next string, err error) {
-		page, err := c.balancers().List(ctx, &lbpb.ListNetworkLoadBalancersRequest{FolderId: folder, PageSize: pageSize, PageToken: token})
+	listed, err := cloudapi.ListAll(ctx, func(ctx context.Context, token string) (listed []Balancer, next string, err error) {
+		page, err := c.balancers().List(ctx, &lbpb.ListNetworkLoadBalancersRequest{FolderId: folder, PageSize: cloudapi.PageSize, PageToken: token})
 		for _, balancer := range page.GetNetworkLoadBalancers() {
 			listed = append(listed, balancerOf(balancer))
 		}
@@ -79,22 +82,52 @@ func (c *Cloud) Balancers(ctx context.Context, folder string) ([]Balancer, error
 	return listed, nil
 }
 
+// HealthyTargets returns the targets of a group that pass a balancer's check.
+func (c *Cloud) HealthyTargets(ctx context.Context, balancerID, groupID string) ([]Target, error) {
+	states, err := c.balancers().GetTargetStates(ctx, &lbpb.GetTargetStatesRequest{NetworkLoadBalancerId: balancerID, TargetGroupId: groupID})
+	if err != nil {
+		return nil, failureOf(err, RolePrivateBalancers)
+	}
+	var healthy []Target
+	for _, state := range states.GetTargetStates() {
+		if state.GetStatus() == lbpb.TargetState_HEALTHY {
+			healthy = append(healthy, Target{state.GetSubnetId(), state.GetAddress()})
+		}
+	}
+	return healthy, nil
+}
+
+// BalancerResource names a balancer as what a write is on.
+func BalancerResource(name string) reason.Object { return reason.Object{Kind: "Balancer", Name: name} }
+
 // WriteBalancer turns a balancer as it was read into another. It creates one where
-// before is nil, and deletes it where after is. It sends only the fields that differ.
-func (c *Cloud) WriteBalancer(ctx context.Context, folder string, before, after *Balancer, key string) (Operation, error) {
-	if before != nil {
-		if err := c.checkBalancer(ctx, before); err != nil {
+// Before is nil, and deletes it where After is. It sends only the fields that differ.
+type WriteBalancer struct {
+	Folder        string
+	Before, After *Balancer
+}
+
+// On implements Request.
+func (r WriteBalancer) On() reason.Object { return BalancerResource(cmp.Or(r.Before, r.After).Name) }
+
+// Role implements Request.
+func (r WriteBalancer) Role() string { return cmp.Or(r.Before, r.After).Role() }
+
+// Send implements Request.
+func (r WriteBalancer) Send(ctx context.Context, c *Cloud) (Operation, error) {
+	if r.Before != nil {
+		if err := c.checkBalancer(ctx, r.Before); err != nil {
 			return Operation{}, err
 		}
 	}
-	return c.write(ctx, key, cmp.Or(before, after).Role(), func(ctx context.Context) (*operationpb.Operation, error) {
-		if before == nil {
-			return c.balancers().Create(ctx, after.createRequest(folder))
+	return c.write(ctx, newKey(), r.Role(), func(ctx context.Context) (*operationpb.Operation, error) {
+		if r.Before == nil {
+			return c.balancers().Create(ctx, r.After.createRequest(r.Folder))
 		}
-		if after == nil {
-			return c.balancers().Delete(ctx, &lbpb.DeleteNetworkLoadBalancerRequest{NetworkLoadBalancerId: before.ID})
+		if r.After == nil {
+			return c.balancers().Delete(ctx, &lbpb.DeleteNetworkLoadBalancerRequest{NetworkLoadBalancerId: r.Before.ID})
 		}
-		request := after.updateRequest(before)
+		request := r.After.updateRequest(r.Before)
 		if len(request.GetUpdateMask().GetPaths()) == 0 {
 			return nil, errEmptyMask
 		}
@@ -105,7 +138,7 @@ func (c *Cloud) WriteBalancer(ctx context.Context, folder string, before, after 
 // checkBalancer fails unless a balancer is idle, and still as it was read.
 func (c *Cloud) checkBalancer(ctx context.Context, balancer *Balancer) error {
 	err := checkIdle(ctx, balancer.Role(), func(ctx context.Context, token string) (operationsPage, error) {
-		return c.balancers().ListOperations(ctx, &lbpb.ListNetworkLoadBalancerOperationsRequest{NetworkLoadBalancerId: balancer.ID, PageSize: pageSize, PageToken: token})
+		return c.balancers().ListOperations(ctx, &lbpb.ListNetworkLoadBalancerOperationsRequest{NetworkLoadBalancerId: balancer.ID, PageSize: cloudapi.PageSize, PageToken: token})
 	})
 	if err != nil {
 		return err

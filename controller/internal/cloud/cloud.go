@@ -4,14 +4,15 @@ package cloud
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/google/uuid"
 	operationpb "github.com/yandex-cloud/go-genproto/yandex/cloud/operation"
+	"google.golang.org/grpc"
 	grpcmetadata "google.golang.org/grpc/metadata"
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
 	"github.com/yc-node/yc-node/internal/leader"
+	"github.com/yc-node/yc-node/internal/reason"
 	"github.com/yc-node/yc-node/pkg/cloudapi"
 )
 
@@ -20,30 +21,20 @@ const callsAtOnce = 8
 
 // Cloud is safe for concurrent use.
 type Cloud struct {
-	conn  *cloudapi.Conn
+	conn  grpc.ClientConnInterface
 	fence leader.Fence
 }
 
 // New returns a Cloud whose writes go through a fence.
-func New(conn *cloudapi.Conn, fence leader.Fence) *Cloud { return &Cloud{conn, fence} }
+func New(conn grpc.ClientConnInterface, fence leader.Fence) *Cloud { return &Cloud{conn, fence} }
 
-// listAll follows page tokens to the end. With an error, it returns the pages that arrived.
-func listAll[T any](ctx context.Context, page func(ctx context.Context, token string) (items []T, next string, err error)) ([]T, error) {
-	const maxPages = 1000
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	var all []T
-	var token string
-	for asked := map[string]bool{}; !asked[token] && len(asked) < maxPages; {
-		asked[token] = true
-		items, next, err := page(ctx, token)
-		all = append(all, items...)
-		if err != nil || next == "" {
-			return all, err
-		}
-		token = next
-	}
-	return all, &cloudapi.Error{Cause: "the listing's page tokens loop or never end", Fix: "This is a fault of the cloud's API; report it if it lasts."}
+// Request is a write to the cloud, as a plain value.
+type Request interface {
+	// On names the resource. At most one write is in flight for it.
+	On() reason.Object
+	// Role is what the write needs.
+	Role() string
+	Send(ctx context.Context, c *Cloud) (Operation, error)
 }
 
 // write makes one call while we surely lead. The cloud answers a repeat of a key
@@ -59,6 +50,10 @@ func (c *Cloud) write(ctx context.Context, key, role string, call func(context.C
 	}
 	return operationOf(started, role), nil
 }
+
+// newKey is for a write that a reading of the cloud keeps from being repeated. A key
+// that is used again would return even a failed operation.
+func newKey() string { return uuid.NewString() }
 
 // Key returns an idempotency key that is the same for the same parts.
 func Key(parts ...any) string {
@@ -76,7 +71,7 @@ type operationsPage interface {
 // checkIdle fails while a resource has an operation under way, such as an earlier leader's.
 // A reading does not show that one's result yet, and a write queued behind it would undo it.
 func checkIdle(ctx context.Context, role string, list func(ctx context.Context, token string) (operationsPage, error)) error {
-	operations, err := listAll(ctx, func(ctx context.Context, token string) ([]*operationpb.Operation, string, error) {
+	operations, err := cloudapi.ListAll(ctx, func(ctx context.Context, token string) ([]*operationpb.Operation, string, error) {
 		page, err := list(ctx, token)
 		return page.GetOperations(), page.GetNextPageToken(), err
 	})

@@ -11,6 +11,8 @@ import (
 	operationpb "github.com/yandex-cloud/go-genproto/yandex/cloud/operation"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/yc-node/yc-node/internal/reason"
+	"github.com/yc-node/yc-node/pkg/cloudapi"
 	"github.com/yc-node/yc-node/pkg/inventory"
 )
 
@@ -19,8 +21,6 @@ const (
 	RoleAuditor  = "compute.auditor"
 	RoleOperator = "compute.operator"
 )
-
-const pageSize = 1000
 
 // VM is an instance, with what the controllers need beyond the pruner's view.
 type VM struct {
@@ -41,6 +41,8 @@ type Folder struct {
 	ID  string
 	VMs []VM
 	Err error
+	// IsWhole is false where VMs lacks some pages.
+	IsWhole bool
 }
 
 func vmOf(instance *computepb.Instance) VM {
@@ -64,14 +66,14 @@ func (c *Cloud) ListVMs(ctx context.Context, folderIDs []string) []Folder {
 	listing.SetLimit(callsAtOnce)
 	for i, id := range folderIDs {
 		listing.Go(func() error {
-			vms, err := listAll(ctx, func(ctx context.Context, token string) (vms []VM, next string, err error) {
-				page, err := c.instances().List(ctx, &computepb.ListInstancesRequest{FolderId: id, PageSize: pageSize, PageToken: token})
+			vms, err := cloudapi.ListAll(ctx, func(ctx context.Context, token string) (vms []VM, next string, err error) {
+				page, err := c.instances().List(ctx, &computepb.ListInstancesRequest{FolderId: id, PageSize: cloudapi.PageSize, PageToken: token})
 				for _, instance := range page.GetInstances() {
 					vms = append(vms, vmOf(instance))
 				}
 				return vms, page.GetNextPageToken(), err
 			})
-			folders[i] = Folder{id, vms, err}
+			folders[i] = Folder{id, vms, err, err == nil}
 			return nil
 		})
 	}
@@ -90,8 +92,8 @@ func (c *Cloud) VM(ctx context.Context, id string) (VM, error) {
 
 // PowerOperations returns a VM's operations that are about its power, oldest first.
 func (c *Cloud) PowerOperations(ctx context.Context, id string) ([]Operation, error) {
-	listed, err := listAll(ctx, func(ctx context.Context, token string) ([]*operationpb.Operation, string, error) {
-		page, err := c.instances().ListOperations(ctx, &computepb.ListInstanceOperationsRequest{InstanceId: id, PageSize: pageSize, PageToken: token})
+	listed, err := cloudapi.ListAll(ctx, func(ctx context.Context, token string) ([]*operationpb.Operation, string, error) {
+		page, err := c.instances().ListOperations(ctx, &computepb.ListInstanceOperationsRequest{InstanceId: id, PageSize: cloudapi.PageSize, PageToken: token})
 		return page.GetOperations(), page.GetNextPageToken(), err
 	})
 	if err != nil {
@@ -111,8 +113,8 @@ func (c *Cloud) PowerOperations(ctx context.Context, id string) ([]Operation, er
 // GroupMembers maps each VM that an instance group of a folder manages to that group's name.
 func (c *Cloud) GroupMembers(ctx context.Context, folder string) (map[string]string, error) {
 	service := grouppb.NewInstanceGroupServiceClient(c.conn)
-	groups, err := listAll(ctx, func(ctx context.Context, token string) ([]*grouppb.InstanceGroup, string, error) {
-		page, err := service.List(ctx, &grouppb.ListInstanceGroupsRequest{FolderId: folder, PageSize: pageSize, PageToken: token})
+	groups, err := cloudapi.ListAll(ctx, func(ctx context.Context, token string) ([]*grouppb.InstanceGroup, string, error) {
+		page, err := service.List(ctx, &grouppb.ListInstanceGroupsRequest{FolderId: folder, PageSize: cloudapi.PageSize, PageToken: token})
 		return page.GetInstanceGroups(), page.GetNextPageToken(), err
 	})
 	if err != nil {
@@ -120,8 +122,8 @@ func (c *Cloud) GroupMembers(ctx context.Context, folder string) (map[string]str
 	}
 	members := map[string]string{}
 	for _, group := range groups {
-		instances, err := listAll(ctx, func(ctx context.Context, token string) ([]*grouppb.ManagedInstance, string, error) {
-			page, err := service.ListInstances(ctx, &grouppb.ListInstanceGroupInstancesRequest{InstanceGroupId: group.GetId(), PageSize: pageSize, PageToken: token})
+		instances, err := cloudapi.ListAll(ctx, func(ctx context.Context, token string) ([]*grouppb.ManagedInstance, string, error) {
+			page, err := service.ListInstances(ctx, &grouppb.ListInstanceGroupInstancesRequest{InstanceGroupId: group.GetId(), PageSize: cloudapi.PageSize, PageToken: token})
 			return page.GetInstances(), page.GetNextPageToken(), err
 		})
 		if err != nil {
@@ -134,16 +136,37 @@ func (c *Cloud) GroupMembers(ctx context.Context, folder string) (map[string]str
 	return members, nil
 }
 
-// Start starts a stopped VM.
-func (c *Cloud) Start(ctx context.Context, id, key string) (Operation, error) {
-	return c.write(ctx, key, RoleOperator, func(ctx context.Context) (*operationpb.Operation, error) {
-		return c.instances().Start(ctx, &computepb.StartInstanceRequest{InstanceId: id})
+// VMResource names a VM as what a write is on.
+func VMResource(id string) reason.Object { return reason.Object{Kind: "VM", Name: id} }
+
+// StartVM starts a stopped VM. Key is its idempotency key.
+type StartVM struct{ ID, Key string }
+
+// On implements Request.
+func (r StartVM) On() reason.Object { return VMResource(r.ID) }
+
+// Role implements Request.
+func (StartVM) Role() string { return RoleOperator }
+
+// Send implements Request.
+func (r StartVM) Send(ctx context.Context, c *Cloud) (Operation, error) {
+	return c.write(ctx, r.Key, r.Role(), func(ctx context.Context) (*operationpb.Operation, error) {
+		return c.instances().Start(ctx, &computepb.StartInstanceRequest{InstanceId: r.ID})
 	})
 }
 
-// Restart restarts a running VM.
-func (c *Cloud) Restart(ctx context.Context, id, key string) (Operation, error) {
-	return c.write(ctx, key, RoleOperator, func(ctx context.Context) (*operationpb.Operation, error) {
-		return c.instances().Restart(ctx, &computepb.RestartInstanceRequest{InstanceId: id})
+// RestartVM restarts a running VM. Key is its idempotency key.
+type RestartVM struct{ ID, Key string }
+
+// On implements Request.
+func (r RestartVM) On() reason.Object { return VMResource(r.ID) }
+
+// Role implements Request.
+func (RestartVM) Role() string { return RoleOperator }
+
+// Send implements Request.
+func (r RestartVM) Send(ctx context.Context, c *Cloud) (Operation, error) {
+	return c.write(ctx, r.Key, r.Role(), func(ctx context.Context) (*operationpb.Operation, error) {
+		return c.instances().Restart(ctx, &computepb.RestartInstanceRequest{InstanceId: r.ID})
 	})
 }

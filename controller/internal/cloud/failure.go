@@ -2,82 +2,139 @@ package cloud
 
 import (
 	"errors"
+	"regexp"
 	"slices"
 	"strings"
 
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/yc-node/yc-node/pkg/cloudapi"
 )
 
-// RefusalError is the cloud's refusal of a call, or the error of an operation.
-type RefusalError struct {
+// Meaning is what an error says about a call. Only this file reads the cloud's codes and wording.
+type Meaning int
+
+// The meanings.
+const (
+	// Unknown leaves open whether a write was made, as a timeout does.
+	Unknown Meaning = iota
+	// Contended and Throttled pass by themselves. The first is about one resource, the second about all.
+	Contended
+	Throttled
+	OverQuota
+	NoCapacity
+	Denied
+	NotFound
+	// Rejected is about what the write says, and not who sent it or when.
+	Rejected
+)
+
+// ErrInUse means that a write was not sent, since it was decided on a reading that no longer holds.
+var ErrInUse = errors.New("someone else is changing the resource")
+
+// AnswerError is the cloud's refusal of a call, or the error of an operation.
+type AnswerError struct {
 	Code    codes.Code
 	Message string
 	// Role is what the call needs.
 	Role string
 }
 
-func (f *RefusalError) Error() string {
-	text := strings.TrimSuffix(f.Message, ".") + "."
+func (e *AnswerError) says(words ...string) bool {
+	message := strings.ToLower(e.Message)
+	return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(message, word) })
+}
+
+func (e *AnswerError) meaning() Meaning {
+	switch e.Code {
+	case codes.ResourceExhausted:
+		return e.exhaustion()
+	case codes.Aborted, codes.AlreadyExists:
+		return Contended
+	case codes.PermissionDenied:
+		if e.says("udp") {
+			return Rejected
+		}
+		return Denied
+	case codes.NotFound:
+		return NotFound
+	case codes.InvalidArgument, codes.FailedPrecondition:
+		if e.says("conflicting operation") {
+			return Contended
+		}
+		return Rejected
+	default:
+		return Unknown
+	}
+}
+
+// exhaustion tells apart the four things that share one code. Only a message that names a quota is one.
+func (e *AnswerError) exhaustion() Meaning {
 	switch {
-	case IsUDPDenied(f):
-		text += " Ask Yandex Cloud's support to turn UDP on for network load balancers."
-	case f.Code == codes.PermissionDenied:
-		text += " Give the controller's account the role " + f.Role + " on the folder."
-	case is(f, codes.ResourceExhausted, "quota"):
+	case e.says("not enough resources"):
+		return NoCapacity
+	case e.says("quota") && !e.says("operations", "rate limit", "requests"):
+		return OverQuota
+	}
+	return Throttled
+}
+
+func (e *AnswerError) Error() string {
+	text := strings.TrimSuffix(e.Message, ".") + "."
+	switch meaning := e.meaning(); {
+	case meaning == Denied:
+		text += " Give the controller's account the role " + e.Role + " on the folder."
+	case meaning == OverQuota:
 		text += " Ask for more on the console's Quotas page, or free some."
+	case meaning == Throttled:
+		text += " The cloud is limiting calls. If this lasts, look for what else is busy in the folder."
+	case e.Code == codes.PermissionDenied:
+		text += " Ask Yandex Cloud's support to turn UDP on for network load balancers."
 	}
 	return text
 }
 
 // failureOf keeps an error that is no answer of the service's, such as a timeout, as it is.
 func failureOf(err error, role string) error {
-	explained, ok := errors.AsType[*cloudapi.Error](err)
-	code := cloudapi.Code(err)
-	refusals := []codes.Code{
-		codes.PermissionDenied, codes.NotFound, codes.InvalidArgument, codes.FailedPrecondition,
-		codes.ResourceExhausted, codes.AlreadyExists, codes.Aborted,
+	answer := &AnswerError{Code: status.Code(err), Message: status.Convert(err).Message(), Role: role}
+	if explained, ok := errors.AsType[*cloudapi.Error](err); ok {
+		// Its advice is the pruner's, about listing VMs, and is left out.
+		answer.Code = cloudapi.Code(err)
+		answer.Message = explained.Cause
 	}
-	if !ok || !slices.Contains(refusals, code) {
+	if answer.meaning() == Unknown {
 		return err
 	}
-	return &RefusalError{Code: code, Message: explained.Cause, Role: role}
+	return answer
 }
 
-// WasRefused reports whether a write is known not to have been made.
-func WasRefused(err error) bool {
-	_, refused := errors.AsType[*RefusalError](err)
-	return refused
+// MeaningOf returns what an error of this package means.
+func MeaningOf(err error) Meaning {
+	if answer, ok := errors.AsType[*AnswerError](err); ok {
+		return answer.meaning()
+	}
+	if errors.Is(err, ErrInUse) {
+		return Contended
+	}
+	return Unknown
 }
 
-// IsNotFound reports whether the service itself said that a resource does not exist.
-func IsNotFound(err error) bool { return is(err, codes.NotFound, "") }
-
-// IsBusy reports whether the folder has as many operations under way as it may.
-func IsBusy(err error) bool { return is(err, codes.ResourceExhausted, "active operations") }
-
-// IsNoCapacity reports whether the zone has no room for a VM.
-func IsNoCapacity(err error) bool { return is(err, codes.ResourceExhausted, "not enough resources") }
-
-// IsOverQuota reports whether a quota has no room for a write.
-func IsOverQuota(err error) bool { return is(err, codes.ResourceExhausted, "") && !IsBusy(err) }
-
-// IsUDPDenied reports whether the folder may have no UDP listeners.
-func IsUDPDenied(err error) bool { return is(err, codes.PermissionDenied, "udp") }
-
-// IsBadRequest reports whether the cloud has refused what a write says, and not who sent it or when.
-func IsBadRequest(err error) bool {
-	return !IsContended(err) && (IsNotFound(err) || is(err, codes.InvalidArgument, "") || is(err, codes.FailedPrecondition, ""))
+// RefusesAddress reports whether a balancer cannot have the address that was asked for.
+func RefusesAddress(err error) bool {
+	answer, ok := errors.AsType[*AnswerError](err)
+	return ok && answer.says("address") && (answer.meaning() == NotFound || answer.meaning() == Rejected)
 }
 
-// IsContended reports whether a write met another, which passes by itself.
-func IsContended(err error) bool {
-	return errors.Is(err, ErrInUse) || IsBusy(err) || is(err, codes.Aborted, "") || is(err, codes.AlreadyExists, "") ||
-		is(err, codes.FailedPrecondition, "conflicting operation")
-}
+var takenTarget = regexp.MustCompile(`([0-9.]+)#(\w+) -> \[(\w+)`)
 
-func is(err error, code codes.Code, words string) bool {
-	failure, ok := errors.AsType[*RefusalError](err)
-	return ok && failure.Code == code && strings.Contains(strings.ToLower(failure.Message), words)
+// TakenTargets returns the NICs that a refusal says are in other groups, with those groups' IDs.
+func TakenTargets(err error) map[Target]string {
+	taken := map[Target]string{}
+	if answer, ok := errors.AsType[*AnswerError](err); ok {
+		for _, match := range takenTarget.FindAllStringSubmatch(answer.Message, -1) {
+			taken[Target{SubnetID: match[2], Address: match[1]}] = match[3]
+		}
+	}
+	return taken
 }

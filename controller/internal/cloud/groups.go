@@ -1,15 +1,17 @@
 package cloud
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"maps"
-	"regexp"
 	"slices"
 
 	lbpb "github.com/yandex-cloud/go-genproto/yandex/cloud/loadbalancer/v1"
 	operationpb "github.com/yandex-cloud/go-genproto/yandex/cloud/operation"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/yc-node/yc-node/internal/reason"
+	"github.com/yc-node/yc-node/pkg/cloudapi"
 )
 
 // Target is a NIC, as a target group names it.
@@ -44,8 +46,8 @@ func targetMessages(targets []Target) []*lbpb.Target {
 
 // TargetGroups lists a folder's groups.
 func (c *Cloud) TargetGroups(ctx context.Context, folder string) ([]TargetGroup, error) {
-	groups, err := listAll(ctx, func(ctx context.Context, token string) (groups []TargetGroup, next string, err error) {
-		page, err := c.targetGroups().List(ctx, &lbpb.ListTargetGroupsRequest{FolderId: folder, PageSize: pageSize, PageToken: token})
+	groups, err := cloudapi.ListAll(ctx, func(ctx context.Context, token string) (groups []TargetGroup, next string, err error) {
+		page, err := c.targetGroups().List(ctx, &lbpb.ListTargetGroupsRequest{FolderId: folder, PageSize: cloudapi.PageSize, PageToken: token})
 		for _, group := range page.GetTargetGroups() {
 			groups = append(groups, targetGroupOf(group))
 		}
@@ -57,18 +59,32 @@ func (c *Cloud) TargetGroups(ctx context.Context, folder string) ([]TargetGroup,
 	return groups, nil
 }
 
-// WriteTargetGroup turns a group as it was read into another. It creates one where
-// before is nil, and deletes it where after is. It sends only the fields that differ.
-func (c *Cloud) WriteTargetGroup(ctx context.Context, folder string, before, after *TargetGroup, key string) (Operation, error) {
+// WriteTargetGroup is WriteBalancer for a group.
+type WriteTargetGroup struct {
+	Folder        string
+	Before, After *TargetGroup
+}
+
+// On implements Request.
+func (r WriteTargetGroup) On() reason.Object {
+	return reason.Object{Kind: "TargetGroup", Name: cmp.Or(r.Before, r.After).Name}
+}
+
+// Role implements Request.
+func (WriteTargetGroup) Role() string { return RolePrivateBalancers }
+
+// Send implements Request.
+func (r WriteTargetGroup) Send(ctx context.Context, c *Cloud) (Operation, error) {
+	before, after := r.Before, r.After
 	if before != nil {
 		if err := c.checkTargetGroup(ctx, before); err != nil {
 			return Operation{}, err
 		}
 	}
-	return c.write(ctx, key, RolePrivateBalancers, func(ctx context.Context) (*operationpb.Operation, error) {
+	return c.write(ctx, newKey(), r.Role(), func(ctx context.Context) (*operationpb.Operation, error) {
 		if before == nil {
 			return c.targetGroups().Create(ctx, &lbpb.CreateTargetGroupRequest{
-				FolderId: folder, Name: after.Name, Labels: after.Labels, Targets: targetMessages(after.Targets),
+				FolderId: r.Folder, Name: after.Name, Labels: after.Labels, Targets: targetMessages(after.Targets),
 			})
 		}
 		if after == nil {
@@ -93,7 +109,7 @@ func (c *Cloud) WriteTargetGroup(ctx context.Context, folder string, before, aft
 // checkTargetGroup fails unless a group is idle, and still as it was read.
 func (c *Cloud) checkTargetGroup(ctx context.Context, group *TargetGroup) error {
 	err := checkIdle(ctx, RolePrivateBalancers, func(ctx context.Context, token string) (operationsPage, error) {
-		return c.targetGroups().ListOperations(ctx, &lbpb.ListTargetGroupOperationsRequest{TargetGroupId: group.ID, PageSize: pageSize, PageToken: token})
+		return c.targetGroups().ListOperations(ctx, &lbpb.ListTargetGroupOperationsRequest{TargetGroupId: group.ID, PageSize: cloudapi.PageSize, PageToken: token})
 	})
 	if err != nil {
 		return err
@@ -111,16 +127,3 @@ func (c *Cloud) checkTargetGroup(ctx context.Context, group *TargetGroup) error 
 
 // SameElements compares lists that have no duplicates, and whose order the cloud does not promise to keep.
 func SameElements[T comparable](a, b []T) bool { return sets.New(a...).Equal(sets.New(b...)) }
-
-var takenTarget = regexp.MustCompile(`([0-9.]+)#(\w+) -> \[(\w+)`)
-
-// TakenTargets returns the NICs that a refusal says are in other groups, with those groups' IDs.
-func TakenTargets(err error) map[Target]string {
-	taken := map[Target]string{}
-	if failure, refused := errors.AsType[*RefusalError](err); refused {
-		for _, match := range takenTarget.FindAllStringSubmatch(failure.Message, -1) {
-			taken[Target{SubnetID: match[2], Address: match[1]}] = match[3]
-		}
-	}
-	return taken
-}

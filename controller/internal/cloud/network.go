@@ -3,7 +3,6 @@ package cloud
 import (
 	"cmp"
 	"context"
-	"errors"
 	"maps"
 	"net/netip"
 	"slices"
@@ -11,6 +10,9 @@ import (
 	operationpb "github.com/yandex-cloud/go-genproto/yandex/cloud/operation"
 	vpcpb "github.com/yandex-cloud/go-genproto/yandex/cloud/vpc/v1"
 	"google.golang.org/protobuf/proto"
+
+	"github.com/yc-node/yc-node/internal/reason"
+	"github.com/yc-node/yc-node/pkg/cloudapi"
 )
 
 // The roles that the calls to the network need.
@@ -18,9 +20,6 @@ const (
 	RoleNetworkViewer = "vpc.viewer"
 	RoleRoutes        = "vpc.privateAdmin"
 )
-
-// ErrInUse means that a write was not sent, since it was decided on a reading that no longer holds.
-var ErrInUse = errors.New("someone else is changing the resource")
 
 // RouteTable is a table of static routes.
 type RouteTable struct {
@@ -70,11 +69,27 @@ func (c *Cloud) RouteTable(ctx context.Context, id string) (RouteTable, error) {
 	return table, nil
 }
 
+// TableResource names a route table as what a write is on.
+func TableResource(id string) reason.Object { return reason.Object{Kind: "RouteTable", Name: id} }
+
 // SetRoutes replaces a table's routes, unless they have changed since it was read.
-func (c *Cloud) SetRoutes(ctx context.Context, table RouteTable, routes []Route, key string) (Operation, error) {
+type SetRoutes struct {
+	Table  RouteTable
+	Routes []Route
+}
+
+// On implements Request.
+func (r SetRoutes) On() reason.Object { return TableResource(r.Table.ID) }
+
+// Role implements Request.
+func (SetRoutes) Role() string { return RoleRoutes }
+
+// Send implements Request.
+func (r SetRoutes) Send(ctx context.Context, c *Cloud) (Operation, error) {
+	table := r.Table
 	service := vpcpb.NewRouteTableServiceClient(c.conn)
 	err := checkIdle(ctx, RoleRoutes, func(ctx context.Context, token string) (operationsPage, error) {
-		return service.ListOperations(ctx, &vpcpb.ListRouteTableOperationsRequest{RouteTableId: table.ID, PageSize: pageSize, PageToken: token})
+		return service.ListOperations(ctx, &vpcpb.ListRouteTableOperationsRequest{RouteTableId: table.ID, PageSize: cloudapi.PageSize, PageToken: token})
 	})
 	if err != nil {
 		return Operation{}, err
@@ -87,10 +102,10 @@ func (c *Cloud) SetRoutes(ctx context.Context, table RouteTable, routes []Route,
 		return Operation{}, ErrInUse
 	}
 	request := &vpcpb.UpdateRouteTableRequest{RouteTableId: table.ID, UpdateMask: mask("static_routes")}
-	for _, route := range routes {
+	for _, route := range r.Routes {
 		request.StaticRoutes = append(request.StaticRoutes, route.message())
 	}
-	return c.write(ctx, key, RoleRoutes, func(ctx context.Context) (*operationpb.Operation, error) { return service.Update(ctx, request) })
+	return c.write(ctx, newKey(), r.Role(), func(ctx context.Context) (*operationpb.Operation, error) { return service.Update(ctx, request) })
 }
 
 // NetworkOf returns the ID of a subnet's network.

@@ -48,7 +48,7 @@ func operationOf(operation *operationpb.Operation, role string) Operation {
 	o := Operation{ID: operation.GetId(), Kind: kindOf(operation), CreatedAt: operation.GetCreatedAt().AsTime(), Done: operation.GetDone()}
 	if failure := operation.GetError(); failure != nil {
 		code := codes.Code(failure.GetCode())
-		o.Err = &RefusalError{Code: code, Message: fmt.Sprintf("%s: %.300s", code, failure.GetMessage()), Role: role}
+		o.Err = &AnswerError{Code: code, Message: fmt.Sprintf("%s: %.300s", code, failure.GetMessage()), Role: role}
 	}
 	return o
 }

@@ -1,4 +1,4 @@
-// Package cluster is the controller's reads of Kubernetes, and its one writer there.
+// Package cluster is the controller's caches and reads of Kubernetes, and its writes there.
 package cluster
 
 import (
@@ -14,27 +14,22 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/yc-node/yc-node/internal/kube"
-	"github.com/yc-node/yc-node/internal/leader"
 )
 
 // requestTimeout bounds every request but a watch.
 const requestTimeout = 10 * time.Second
 
-// Cluster is safe for concurrent use. It caches Nodes, and no pods: those are read
-// one Node at a time, when that Node is drained or started.
+// Cluster is safe for concurrent use.
 type Cluster struct {
-	Nodes *Nodes
+	Caches
 
 	client *kube.Client
-	// api has a timeout on each request, and watches has none.
-	api, watches kubernetes.Interface
-	// namespace is the controller's own.
-	namespace string
-	fence     leader.Fence
+	api    kubernetes.Interface
+	log    *slog.Logger
 }
 
-// New returns a Cluster with no Nodes, until Watch or Load, that refuses every write.
-func New(client *kube.Client, namespace string) (*Cluster, error) {
+// New returns a Cluster with empty caches.
+func New(client *kube.Client, log *slog.Logger) (*Cluster, error) {
 	config, httpClient := client.Config()
 	watches, err := kubernetes.NewForConfigAndClient(config, httpClient)
 	if err != nil {
@@ -44,33 +39,13 @@ func New(client *kube.Client, namespace string) (*Cluster, error) {
 	if err != nil {
 		return nil, fmt.Errorf("making a client: %w", err)
 	}
-	return &Cluster{Nodes: newNodes(), client: client, api: api, watches: watches, namespace: namespace, fence: ReadOnly}, nil
+	c := &Cluster{client: client, api: api, log: log}
+	c.Caches = newCaches(c, watches)
+	return c, nil
 }
 
-// ReadOnly is a fence that lets no write through.
-func ReadOnly(context.Context, func(context.Context) error) error { return leader.ErrNotLeading }
-
-// Behind returns the same Cluster with its writes behind a fence.
-func (c *Cluster) Behind(fence leader.Fence) *Cluster {
-	fenced := *c
-	fenced.fence = fence
-	return &fenced
-}
-
-// Watch keeps the Nodes current until ctx ends.
-func (c *Cluster) Watch(ctx context.Context, log *slog.Logger) {
-	kube.WatchNodes(ctx, c.client, log, "", c.Nodes)
-}
-
-// Load lists the Nodes once.
-func (c *Cluster) Load(ctx context.Context) error {
-	nodes, err := kube.ListNodes(ctx, c.client, c.Nodes.Trim)
-	if err != nil {
-		return fmt.Errorf("listing Nodes: %w", err)
-	}
-	c.Nodes.Replace(nodes)
-	return nil
-}
+// Server returns the API server's URL.
+func (c *Cluster) Server() string { return c.client.Server() }
 
 // Node reads a Node past the cache. It returns nil if the API server says that there is none.
 func (c *Cluster) Node(ctx context.Context, name string) (*corev1.Node, error) {
@@ -81,47 +56,42 @@ func (c *Cluster) Node(ctx context.Context, name string) (*corev1.Node, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading the Node: %w", err)
 	}
-	return c.remember(node), nil
+	return c.Nodes.remember(node), nil
 }
 
-func (c *Cluster) remember(node *corev1.Node) *corev1.Node {
-	node = c.Nodes.Trim(node)
-	c.Nodes.put(node, false)
-	return node
-}
-
-// PatchNode changes a Node, unless it has changed since it was read.
-func (c *Cluster) PatchNode(ctx context.Context, node *corev1.Node, patch kube.NodePatch) error {
-	return c.fence(ctx, func(ctx context.Context) error {
-		patched, err := c.client.PatchNode(ctx, kube.VersionOf(node), patch)
-		if err == nil {
-			c.remember(patched)
-		}
-		return err
-	})
-}
-
-// SetCondition writes one of a Node's conditions, unless the Node has changed since it was read.
-func (c *Cluster) SetCondition(ctx context.Context, node *corev1.Node, condition corev1.NodeCondition) error {
-	return c.fence(ctx, func(ctx context.Context) error {
-		patched, err := c.client.PatchNodeStatus(ctx, kube.VersionOf(node), kube.StatusPatch{Conditions: []corev1.NodeCondition{condition}})
-		if err == nil {
-			c.remember(patched)
-		}
-		return err
-	})
-}
-
-// Paused reports whether the operator has set the pause annotation.
-func (c *Cluster) Paused(ctx context.Context) (bool, error) {
-	paused, err := c.client.Paused(ctx)
+// CurrentServices lists every Service past the cache.
+func (c *Cluster) CurrentServices(ctx context.Context) ([]*corev1.Service, error) {
+	services, err := kube.List(ctx, c.client, c.Services.kind, c.Services.trim)
 	if err != nil {
-		return false, fmt.Errorf("reading the pause annotation of the namespace kube-system: %w", err)
+		return nil, fmt.Errorf("listing Services: %w", err)
 	}
-	return paused, nil
+	return services, nil
 }
 
-// LeaseRenewedAt returns when a kubelet last renewed its Lease, or zero if it has none.
+// Pause returns the first of some annotations that kube-system has, or "".
+func (c *Cluster) Pause(ctx context.Context, annotations ...string) (string, error) {
+	namespace, err := c.Namespace(ctx, metav1.NamespaceSystem)
+	if err != nil {
+		return "", err
+	}
+	for _, key := range annotations {
+		if metav1.HasAnnotation(namespace.ObjectMeta, key) {
+			return key, nil
+		}
+	}
+	return "", nil
+}
+
+// Namespace reads a namespace.
+func (c *Cluster) Namespace(ctx context.Context, name string) (*corev1.Namespace, error) {
+	namespace, err := c.client.Namespace(ctx, name)
+	if err != nil {
+		return nil, fmt.Errorf("reading the namespace %s: %w", name, err)
+	}
+	return namespace, nil
+}
+
+// LeaseRenewedAt returns when a kubelet last renewed its Lease, by its own clock, or zero if it has none.
 func (c *Cluster) LeaseRenewedAt(ctx context.Context, node string) (time.Time, error) {
 	lease, err := c.client.Lease(ctx, corev1.NamespaceNodeLease, node)
 	if kube.IsGone(err) {
@@ -131,4 +101,16 @@ func (c *Cluster) LeaseRenewedAt(ctx context.Context, node string) (time.Time, e
 		return time.Time{}, fmt.Errorf("reading the kubelet's Lease: %w", err)
 	}
 	return ptr.Deref(lease.Spec.RenewTime, metav1.MicroTime{}).Time, nil
+}
+
+// ConfigMap reads one key of a ConfigMap, and its version. Both are empty if there is none.
+func (c *Cluster) ConfigMap(ctx context.Context, namespace, name, key string) (text, version string, err error) {
+	stored, err := c.api.CoreV1().ConfigMaps(namespace).Get(ctx, name, metav1.GetOptions{})
+	if kube.IsGone(err) {
+		return "", "", nil
+	}
+	if err != nil {
+		return "", "", err
+	}
+	return stored.Data[key], stored.ResourceVersion, nil
 }

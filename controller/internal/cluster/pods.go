@@ -4,95 +4,97 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/ptr"
 
 	"github.com/yc-node/yc-node/internal/kube"
 )
 
-// Pods lists the pods that are bound to a Node.
-func (c *Cluster) Pods(ctx context.Context, node string) ([]corev1.Pod, error) {
-	pods, err := c.api.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", node).String()})
+// PodsOn lists the pods that are bound to a Node.
+func (c *Cluster) PodsOn(ctx context.Context, node string) ([]*corev1.Pod, error) {
+	return c.pods(ctx, metav1.NamespaceAll, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", node).String()})
+}
+
+// PodsWith lists the pods of a namespace that have some labels.
+func (c *Cluster) PodsWith(ctx context.Context, namespace string, selector labels.Selector) ([]*corev1.Pod, error) {
+	return c.pods(ctx, namespace, metav1.ListOptions{LabelSelector: selector.String()})
+}
+
+func (c *Cluster) pods(ctx context.Context, namespace string, options metav1.ListOptions) ([]*corev1.Pod, error) {
+	list, err := c.api.CoreV1().Pods(namespace).List(ctx, options)
 	if err != nil {
-		return nil, fmt.Errorf("listing the Node's pods: %w", err)
+		return nil, fmt.Errorf("listing pods: %w", err)
 	}
-	return pods.Items, nil
-}
-
-// TryEviction asks whether a pod may be evicted. It changes nothing.
-func (c *Cluster) TryEviction(ctx context.Context, pod *corev1.Pod) error {
-	return c.evict(ctx, pod, []string{metav1.DryRunAll})
-}
-
-// Evict evicts a pod, within its disruption budget.
-func (c *Cluster) Evict(ctx context.Context, pod *corev1.Pod) error {
-	return c.fence(ctx, func(ctx context.Context) error { return c.evict(ctx, pod, nil) })
-}
-
-func (c *Cluster) evict(ctx context.Context, pod *corev1.Pod, dryRun []string) error {
-	eviction := &policyv1.Eviction{
-		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
-		DeleteOptions: &metav1.DeleteOptions{DryRun: dryRun, Preconditions: metav1.NewUIDPreconditions(string(pod.UID))},
+	pods := make([]*corev1.Pod, len(list.Items))
+	for i := range list.Items {
+		pods[i] = &list.Items[i]
 	}
-	// A refusal carries Retry-After, on which the generated client would sleep.
-	request := c.api.PolicyV1().RESTClient().Post().AbsPath("/api/v1").Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction")
-	if len(dryRun) > 0 {
-		request.Param("dryRun", metav1.DryRunAll)
+	return pods, nil
+}
+
+// Budgets lists a namespace's disruption budgets.
+func (c *Cluster) Budgets(ctx context.Context, namespace string) ([]policyv1.PodDisruptionBudget, error) {
+	list, err := c.api.PolicyV1().PodDisruptionBudgets(namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("listing disruption budgets: %w", err)
 	}
-	return unlessPodIsGone(request.Body(eviction).MaxRetries(0).Do(ctx).Error())
+	return list.Items, nil
 }
 
-// DeletePod deletes a pod, whatever its disruption budget says.
-func (c *Cluster) DeletePod(ctx context.Context, pod *corev1.Pod) error {
-	return c.fence(ctx, func(ctx context.Context) error {
-		options := metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID))}
-		return unlessPodIsGone(c.api.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, options))
-	})
-}
-
-func unlessPodIsGone(err error) error {
+// DaemonSetLacksPods reports whether a DaemonSet exists, and some Node that should have its pod has none.
+func (c *Cluster) DaemonSetLacksPods(ctx context.Context, namespace, name string) (bool, error) {
+	daemonSet, err := c.api.AppsV1().DaemonSets(namespace).Get(ctx, name, metav1.GetOptions{})
 	if kube.IsGone(err) {
-		return nil
+		return false, nil
 	}
-	return err
-}
-
-// NamespaceLabels reads a namespace's labels.
-func (c *Cluster) NamespaceLabels(ctx context.Context, name string) (map[string]string, error) {
-	namespace, err := c.client.Namespace(ctx, name)
 	if err != nil {
-		return nil, fmt.Errorf("reading the namespace %s: %w", name, err)
+		return false, fmt.Errorf("reading the DaemonSet %s/%s: %w", namespace, name, err)
 	}
-	return namespace.Labels, nil
+	return daemonSet.Status.CurrentNumberScheduled < daemonSet.Status.DesiredNumberScheduled, nil
 }
 
-const csiVolumePrefix = "kubernetes.io/csi/"
-
-// VolumesToDetach returns the CSI volumes that are attached to a Node, less those of the pods that stay there.
-func (c *Cluster) VolumesToDetach(ctx context.Context, node *corev1.Node, staying []*corev1.Pod) ([]string, error) {
-	var attached []string
-	for _, volume := range node.Status.VolumesAttached {
-		if name, isCSI := strings.CutPrefix(string(volume.Name), csiVolumePrefix); isCSI {
-			attached = append(attached, name)
+// VolumesToDetach returns a Node's VolumeAttachments, less those of the pods that stay there.
+// The Node's status lists volumes too, but a node writes that itself.
+func (c *Cluster) VolumesToDetach(ctx context.Context, node string, staying []*corev1.Pod) ([]*storagev1.VolumeAttachment, error) {
+	all, err := c.Attachments.All()
+	if err != nil {
+		return nil, err
+	}
+	var attached []*storagev1.VolumeAttachment
+	for _, attachment := range all {
+		// One with no PersistentVolume is written in a pod's spec, and cannot be told from a staying pod's.
+		if attachment.Spec.NodeName == node && VolumeName(attachment) != "" {
+			attached = append(attached, attachment)
 		}
 	}
 	for _, pod := range staying {
-		for _, claim := range claimsOf(pod) {
+		for _, name := range claimsOf(pod) {
 			if len(attached) == 0 {
 				return nil, nil
 			}
-			inUse, err := c.csiVolume(ctx, pod.Namespace, claim)
-			if err != nil && !kube.IsGone(err) {
-				return nil, fmt.Errorf("finding the volume of the claim %s/%s: %w", pod.Namespace, claim, err)
+			claim, err := c.api.CoreV1().PersistentVolumeClaims(pod.Namespace).Get(ctx, name, metav1.GetOptions{})
+			if kube.IsGone(err) {
+				continue
 			}
-			attached = slices.DeleteFunc(attached, func(name string) bool { return name == inUse })
+			if err != nil {
+				return nil, fmt.Errorf("reading the claim %s/%s: %w", pod.Namespace, name, err)
+			}
+			attached = slices.DeleteFunc(attached, func(a *storagev1.VolumeAttachment) bool { return VolumeName(a) == claim.Spec.VolumeName })
 		}
 	}
 	return attached, nil
+}
+
+// VolumeName returns the name of an attachment's PersistentVolume.
+func VolumeName(attachment *storagev1.VolumeAttachment) string {
+	return ptr.Deref(attachment.Spec.Source.PersistentVolumeName, "")
 }
 
 func claimsOf(pod *corev1.Pod) []string {
@@ -107,15 +109,17 @@ func claimsOf(pod *corev1.Pod) []string {
 	return claims
 }
 
-// csiVolume spells a claim's volume as a Node's status does, or returns "".
-func (c *Cluster) csiVolume(ctx context.Context, namespace, claimName string) (string, error) {
-	claim, err := c.api.CoreV1().PersistentVolumeClaims(namespace).Get(ctx, claimName, metav1.GetOptions{})
-	if err != nil || claim.Spec.VolumeName == "" {
-		return "", err
-	}
-	volume, err := c.api.CoreV1().PersistentVolumes().Get(ctx, claim.Spec.VolumeName, metav1.GetOptions{})
-	if err != nil || volume.Spec.CSI == nil {
-		return "", err
-	}
-	return volume.Spec.CSI.Driver + "^" + volume.Spec.CSI.VolumeHandle, nil
+// Tolerates reports whether a pod tolerates a taint.
+func Tolerates(pod *corev1.Pod, taint *corev1.Taint) bool {
+	return slices.ContainsFunc(pod.Spec.Tolerations, func(toleration corev1.Toleration) bool {
+		return toleration.ToleratesTaint(klog.Background(), taint, false)
+	})
 }
+
+// IsStatic reports whether a pod is the mirror of a static pod.
+func IsStatic(pod *corev1.Pod) bool {
+	return metav1.HasAnnotation(pod.ObjectMeta, corev1.MirrorPodAnnotationKey)
+}
+
+// FullName spells an object's name with its namespace.
+func FullName(object metav1.Object) string { return object.GetNamespace() + "/" + object.GetName() }

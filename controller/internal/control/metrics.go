@@ -30,11 +30,10 @@ func NewMetrics(registerer prometheus.Registerer, dryRun bool) *Metrics {
 	}
 }
 
-// Lead marks the start of a term.
-func (m *Metrics) Lead() { m.leader.Set(oneIf(!m.dryRun)) }
+func (m *Metrics) lead() { m.leader.Set(oneIf(!m.dryRun)) }
 
-// StandBy clears what only a leader knows.
-func (m *Metrics) StandBy() {
+// standBy clears what only a leader knows.
+func (m *Metrics) standBy() {
 	m.leader.Set(0)
 	m.trusted.Reset()
 	m.objects.Reset()
@@ -46,9 +45,13 @@ func (m *Metrics) showListings(inventory *fleet.Inventory) {
 	}
 }
 
-func (m *Metrics) showCounts(controller string, counts map[string]int) {
-	for state, count := range counts {
-		m.objects.WithLabelValues(controller, state).Set(float64(count))
+func (m *Metrics) showCounts(controller Definition, rows []Row) {
+	counts := map[string]int{}
+	for i := range rows {
+		counts[rows[i].State]++
+	}
+	for _, state := range controller.States {
+		m.objects.WithLabelValues(controller.Name, state).Set(float64(counts[state]))
 	}
 }
 

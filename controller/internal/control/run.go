@@ -2,53 +2,39 @@ package control
 
 import (
 	"context"
-	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/yc-node/yc-node/controller/internal/cluster"
 	"github.com/yc-node/yc-node/controller/internal/fleet"
 	"github.com/yc-node/yc-node/internal/daemon"
+	"github.com/yc-node/yc-node/internal/leader"
 	"github.com/yc-node/yc-node/internal/reason"
 )
 
 const (
-	// stepTimeout bounds a Step, whose calls each have a deadline too.
-	stepTimeout = 2 * time.Minute
-	// shortestPause makes one Step of changes that come within moments.
+	// observeTimeout bounds an Observe, whose calls each have a deadline too.
+	observeTimeout = 2 * time.Minute
+	// shortestPause makes one pass of changes that come within moments.
 	shortestPause = 20 * time.Millisecond
 	// beatEvery lets the loop show that it turns, whatever --interval is.
 	beatEvery = 10 * time.Second
+	// sharedSource names the Warnings of SharedRows.
+	sharedSource = "shared"
 )
 
-// Named is a controller with the name that --controllers gives it.
-type Named struct {
-	Name string
-	Controller
-	// News, if not nil, signals a change in something that only this controller watches.
-	News <-chan struct{}
-}
-
-// Nodes is the cache of the cluster's Nodes.
-type Nodes interface {
-	All() []*corev1.Node
-	// Changes returns a new channel that signals each change.
-	Changes(ctx context.Context) <-chan struct{}
-}
-
-// Runner runs the controllers for one term. Each has a goroutine of its own, so a
-// slow call of one delays no other.
+// Runner runs a Program for one term. Each controller has a goroutine of its own,
+// so a slow call of one delays no other.
 type Runner struct {
 	daemon.Daemon
-	Controllers []Named
-	Nodes       Nodes
-	List        func(context.Context) *fleet.Inventory
-	Interval    time.Duration
-	DryRun      bool
-	Gauges      *Metrics
+	*Program
+	Fence  leader.Fence
+	DryRun bool
+	Gauges *Metrics
 
 	inventory atomic.Pointer[fleet.Inventory]
 }
@@ -56,51 +42,59 @@ type Runner struct {
 // worker is the goroutine of one controller.
 type worker struct {
 	Named
-	listed chan struct{}
-	// busySince is nil between Steps.
+	ledger *ledger
+	clock  waitClock
+	// listed is the round of listings of its last pass.
+	listed *fleet.Inventory
+	// busySince is nil between passes.
 	busySince atomic.Pointer[time.Time]
 }
 
-// Run lists the cloud every interval, and steps each controller whenever anything
+// Run lists the cloud every interval, and gives each controller a pass whenever anything
 // that it reads has changed, until ctx ends.
 func (r *Runner) Run(ctx context.Context) {
+	r.Gauges.lead()
+	defer r.Gauges.standBy()
 	var running sync.WaitGroup
 	workers := make([]*worker, len(r.Controllers))
 	for i, controller := range r.Controllers {
-		workers[i] = &worker{Named: controller, listed: make(chan struct{}, 1)}
+		workers[i] = &worker{Named: controller, ledger: newLedger(r.Env, r.Fence, controller.MostOperations)}
 		running.Go(func() { r.work(ctx, workers[i]) })
 	}
 	running.Go(func() { wait.UntilWithContext(ctx, func(context.Context) { r.beat(workers) }, beatEvery) })
-	wait.NonSlidingUntilWithContext(ctx, func(ctx context.Context) { r.list(ctx, workers) }, r.Interval)
+	wait.NonSlidingUntilWithContext(ctx, func(ctx context.Context) { r.list(ctx, workers) }, r.Env.Interval)
 	running.Wait()
 
-	r.Reporter.Standing("listings", nil)
+	r.Reporter.Standing(sharedSource, nil)
 	for _, w := range workers {
 		r.Reporter.Standing(w.Name, nil)
 	}
 }
 
 func (r *Runner) list(ctx context.Context, workers []*worker) {
-	inventory := r.List(ctx)
+	inventory := r.List(ctx, r.inventory.Load())
 	if ctx.Err() != nil {
 		return
 	}
 	r.inventory.Store(inventory)
-	var warnings []reason.Notice
-	for _, problem := range inventory.Problems() {
-		warnings = append(warnings, problem.Notice())
-	}
-	r.Reporter.Standing("listings", warnings)
+	rows := r.SharedRows(inventory)
+	new(waitClock).judge(rows, time.Now())
+	r.Reporter.Standing(sharedSource, warningsOf(rows))
 	r.Gauges.showListings(inventory)
+	if slices.ContainsFunc(rows, func(row Row) bool { return row.Warning == reason.WatchFailed }) {
+		r.Health.Set(false, "leading, with a cache that is not current")
+	} else {
+		r.Health.Set(true, "leading")
+	}
 	for _, w := range workers {
-		Signal(w.listed)
+		cluster.Signal(w.ledger.wake)
 	}
 }
 
-// beat stops once a Step has outlived its deadline, which makes liveness fail.
+// beat stops once a pass has outlived its deadline, which makes liveness fail.
 func (r *Runner) beat(workers []*worker) {
 	for _, w := range workers {
-		if since := w.busySince.Load(); since != nil && time.Since(*since) > stepTimeout {
+		if since := w.busySince.Load(); since != nil && time.Since(*since) > observeTimeout {
 			return
 		}
 	}
@@ -108,66 +102,71 @@ func (r *Runner) beat(workers []*worker) {
 }
 
 func (r *Runner) work(ctx context.Context, w *worker) {
-	nodesChanged, news := r.Nodes.Changes(ctx), w.News
-	if r.DryRun {
-		// A plan remembers nothing, so each costs reads. One an interval is enough.
-		nodesChanged, news = nil, nil
+	defer w.ledger.sending.Wait()
+	// A preview reads everything anew, so a dry run makes one only after each listing.
+	if !r.DryRun {
+		for _, cache := range CachesOf(r.Env.Cluster, w.Definition) {
+			cache.Notify(ctx, w.ledger.wake)
+		}
 	}
 	var due <-chan time.Time
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-w.listed:
-		case <-nodesChanged:
-		case <-news:
+		case <-w.ledger.wake:
 		case <-due:
 		}
-		inventory := r.inventory.Load()
-		if inventory == nil {
+		if r.inventory.Load() == nil {
 			continue
 		}
-		result := r.step(ctx, w, fleet.NewView(inventory, r.Nodes.All()))
+		w.busySince.Store(new(time.Now()))
+		rows, next := r.pass(ctx, w)
+		w.busySince.Store(nil)
 		if ctx.Err() != nil {
 			return
 		}
-		r.Reporter.Standing(w.Name, result.Warnings)
-		r.Gauges.showCounts(w.Name, result.Counts)
+		for _, note := range w.clock.newNotes(rows) {
+			r.Reporter.Changed(note)
+		}
+		r.Reporter.Standing(w.Name, warningsOf(rows))
+		r.Gauges.showCounts(w.Definition, rows)
 		due = nil
-		if !result.Next.IsZero() {
-			due = time.After(time.Until(result.Next))
+		if !next.IsZero() {
+			due = time.After(time.Until(next))
 		}
 		time.Sleep(shortestPause)
 	}
 }
 
-func (r *Runner) step(ctx context.Context, w *worker, view *fleet.View) Result {
-	w.busySince.Store(new(time.Now()))
-	defer w.busySince.Store(nil)
-	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+// pass observes, decides and applies. It returns the rows, and when the next pass is due even if nothing changes.
+func (r *Runner) pass(ctx context.Context, w *worker) (rows []Row, next time.Time) {
+	observing, cancel := context.WithTimeout(ctx, observeTimeout)
 	defer cancel()
-	if !r.DryRun {
-		return w.Step(ctx, view)
+	inventory := r.inventory.Load()
+	if r.DryRun {
+		rows = r.Preview(observing, w.Controller, r.View(inventory))
+		r.logWrites(rows)
+		return rows, time.Time{}
 	}
 
-	var result Result
-	rows, err := w.Plan(ctx, view)
-	if err != nil {
-		result.Warn(reason.Notice{Reason: reason.ReadFailed, Subject: w.Name, Message: fmt.Sprintf("The controller %s cannot make its plan: %v", w.Name, err)})
-	}
-	for _, row := range rows {
-		if row.Change != "" {
-			r.Reporter.Changed(reason.Notice{Reason: row.Change, About: row.About, Message: row.Message})
-		}
-		result.Warn(reason.Notice{Reason: row.Warning, About: row.About, Message: row.Message, Subject: string(row.Warning)})
-	}
-	return result
+	m := Moment{Common: r.Env.Common, Now: time.Now(), IsNewListing: inventory != w.listed}
+	w.listed = inventory
+	w.ledger.begin(&m, r.Reporter.Changed)
+	// Only now, so that the Nodes show each write that has ended.
+	m.View = r.View(inventory)
+	rows = w.Controller.Observe(observing, m).Decide()
+	next = w.ledger.apply(ctx, rows, m.Now)
+	rows = append(rows, w.ledger.troubles(rows, m.Now)...)
+	return rows, earlier(next, w.clock.judge(rows, m.Now))
 }
 
-// Signal wakes the reader of a channel that has room for one, without waiting.
-func Signal(channel chan<- struct{}) {
-	select {
-	case channel <- struct{}{}:
-	default:
+func (r *Runner) logWrites(rows []Row) {
+	for _, row := range rows {
+		for _, write := range row.Writes {
+			if write.Change != "" {
+				r.Reporter.Changed(reason.Notice{Reason: write.Change, About: row.About, Message: write.future()})
+			}
+		}
 	}
 }

@@ -1,21 +1,18 @@
 package explain
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"time"
+	"slices"
 
-	"github.com/yc-node/yc-node/controller/internal/cloud"
-	"github.com/yc-node/yc-node/controller/internal/cluster"
-	"github.com/yc-node/yc-node/controller/internal/controllers"
+	"github.com/yc-node/yc-node/controller/internal/control"
 	"github.com/yc-node/yc-node/controller/internal/fleet"
-	"github.com/yc-node/yc-node/controller/internal/reboots"
 	"github.com/yc-node/yc-node/controller/internal/settings"
 	"github.com/yc-node/yc-node/internal/cloudconfig"
 	"github.com/yc-node/yc-node/internal/doctor"
 	"github.com/yc-node/yc-node/internal/kube"
 	"github.com/yc-node/yc-node/internal/listing"
+	"github.com/yc-node/yc-node/internal/reason"
 	"github.com/yc-node/yc-node/pkg/cloudapi"
 )
 
@@ -23,7 +20,7 @@ import (
 func Doctor(ctx context.Context, s settings.Settings) *doctor.Report {
 	report := &doctor.Report{}
 	folders := s.Cloud.Diagnose(ctx, report)
-	client := report.Cluster(ctx, s.Cluster, controllers.Rights(s))
+	client := report.Cluster(ctx, s.Cluster, s.Rights())
 	if client == nil {
 		report.Skip("the API server", "listing", "leader", "warnings")
 		return report
@@ -33,7 +30,7 @@ func Doctor(ctx context.Context, s settings.Settings) *doctor.Report {
 	} else {
 		checkWorld(ctx, report, s, client, folders)
 	}
-	if controllers.CanBePaused(s) {
+	if s.CanBePaused() {
 		report.Pause(ctx, client, "starts, drains, restarts and deletions of load balancers")
 	}
 	s.Leader.Diagnose(report)
@@ -43,43 +40,57 @@ func Doctor(ctx context.Context, s settings.Settings) *doctor.Report {
 func checkWorld(ctx context.Context, report *doctor.Report, s settings.Settings, client *kube.Client, folders []listing.Folder) {
 	conn := cloudapi.New(s.Cloud.Options)
 	defer conn.Close()
-	world, err := readOnlyWorld(ctx, s, client, conn)
+	program, view, err := look(ctx, s, client, conn)
 	if err != nil {
 		report.Fail("listing", err.Error(), "Give the controller the right to list Nodes.")
 		return
 	}
-	view := fleet.NewView(world.List(ctx, s.Fleet), world.Cluster.Nodes.All())
 	cloudconfig.DiagnoseListings(report, folders, view.Listings)
-	tied := checkTies(report, view)
+	checkTies(report, view)
 	checkSelector(report, s, view)
-	if len(tied) > 0 && (s.Has(settings.Preempted) || s.Has(settings.Reboots)) {
-		checkOperations(ctx, report, world, tied[0])
+	for _, controller := range program.Controllers {
+		checkRows(report, controller.Name, program.Preview(ctx, controller.Controller, view))
+		if diagnoser, hasChecks := controller.Controller.(control.Diagnoser); hasChecks {
+			diagnoser.Diagnose(ctx, report, view)
+		}
 	}
-	if s.Has(settings.Reboots) {
-		checkQueue(ctx, report, s, world)
-	}
-	checkNetwork(ctx, report, s, world, view)
 }
 
-// checkTies returns the VMs of the Nodes that are tied.
-func checkTies(report *doctor.Report, view *fleet.View) []*cloud.VM {
-	var tied []*cloud.VM
+// checkRows reports the Warnings that a controller would raise, after every reading that it would make.
+func checkRows(report *doctor.Report, name string, rows []control.Row) {
+	writes := 0
+	for _, row := range rows {
+		writes += len(row.Writes)
+	}
+	warnings := slices.DeleteFunc(rows, func(row control.Row) bool { return row.Warning == "" })
+	unreadable := slices.IndexFunc(warnings, func(row control.Row) bool { return row.Warning == reason.ReadFailed })
+	switch {
+	case len(warnings) == 0:
+		report.Pass(name, fmt.Sprintf("reads all that it needs; writes to make: %d. The roles for writing cannot be checked without a write", writes))
+	case unreadable >= 0:
+		report.Fail(name, warnings[unreadable].Message, "Check the controller's rights, and the roles in docs/controller.md.")
+	default:
+		report.Warn(name, fmt.Sprintf("Warnings: %d, such as for %s: %s", len(warnings), warnings[0].About.Name, warnings[0].Message), "`yc-node-controller plan` shows them all.")
+	}
+}
+
+func checkTies(report *doctor.Report, view *fleet.View) {
+	tied := 0
 	var untied []string
 	for _, node := range view.Nodes {
-		vm, err := view.Tie(node)
+		_, err := view.Tie(node)
 		if err == nil {
-			tied = append(tied, vm)
+			tied++
 		} else if fleet.Identity(node).NamesVM() {
 			untied = append(untied, fmt.Sprintf("%s (%v)", node.Name, err))
 		}
 	}
 	if len(untied) == 0 {
-		report.Pass("ties", fmt.Sprintf("Nodes that are verified to belong to their VMs: %d", len(tied)))
+		report.Pass("ties", fmt.Sprintf("Nodes that are verified to belong to their VMs: %d", tied))
 	} else {
 		report.Warn("ties", fmt.Sprintf("Nodes that cannot be verified to belong to their VMs: %d, such as %s", len(untied), untied[0]),
 			"They get no certificate, start or restart. Name each Node after its VM's name or hostname, or end its name in -<VM ID>.")
 	}
-	return tied
 }
 
 func checkSelector(report *doctor.Report, s settings.Settings, view *fleet.View) {
@@ -93,43 +104,10 @@ func checkSelector(report *doctor.Report, s settings.Settings, view *fleet.View)
 	switch {
 	case view.SelectedCount() == 0:
 		report.Warn("vm-selector", "no VM is selected", "Check --vm-selector against `yc compute instance list`.")
-	case others > 0 && len(s.Fleet.Selector) == 0:
+	case others > 0 && len(s.Common.Fleet.Selector) == 0:
 		report.Warn("vm-selector", fmt.Sprintf("VMs with no Node: %d. Whoever has a join token can pose as one of them", others),
 			"Give the cluster's VMs a label, and name it in --vm-selector.")
 	default:
 		report.Pass("vm-selector", fmt.Sprintf("VMs that it selects: %d", view.SelectedCount()))
 	}
-}
-
-func checkOperations(ctx context.Context, report *doctor.Report, world controllers.World, vm *cloud.VM) {
-	_, operationsErr := world.Cloud.PowerOperations(ctx, vm.ID)
-	_, groupsErr := world.Cloud.GroupMembers(ctx, vm.FolderID)
-	if err := cmp.Or(operationsErr, groupsErr); err != nil {
-		cloudconfig.Fail(report, "operations", err, "Give the controller's account the role compute.operator on the folder.")
-		return
-	}
-	report.Pass("operations", "reads operations and instance groups; the role compute.operator cannot be checked without a start or a restart")
-}
-
-func checkQueue(ctx context.Context, report *doctor.Report, s settings.Settings, world controllers.World) {
-	text, _, err := world.Cluster.LoadRecord(ctx)
-	var record reboots.Record
-	if err == nil {
-		record, err = reboots.ParseRecord(text)
-	}
-	if err != nil {
-		report.Fail("queue", fmt.Sprintf("the ConfigMap %s cannot be read: %v", cluster.RecordName, err), reboots.RecordAdvice)
-		return
-	}
-	for _, reboot := range record.Reboots {
-		if reboot.Phase != reboots.Draining && time.Since(reboot.Since) > s.Reboots.BootTimeout {
-			report.Fail("queue", fmt.Sprintf("the Node %s has been %s for longer than --boot-timeout", reboot.Node, reboot.Phase), "Its Events say what it waits for.")
-			return
-		}
-	}
-	window := "closed"
-	if s.Reboots.Window.IsOpen(time.Now()) {
-		window = "open"
-	}
-	report.Pass("queue", fmt.Sprintf("reboots under way: %d; the window is %s", len(record.Reboots), window))
 }

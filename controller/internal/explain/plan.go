@@ -3,7 +3,6 @@ package explain
 
 import (
 	"context"
-	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -11,19 +10,19 @@ import (
 	"github.com/yc-node/yc-node/controller/internal/cloud"
 	"github.com/yc-node/yc-node/controller/internal/cluster"
 	"github.com/yc-node/yc-node/controller/internal/control"
-	"github.com/yc-node/yc-node/controller/internal/controllers"
 	"github.com/yc-node/yc-node/controller/internal/fleet"
 	"github.com/yc-node/yc-node/controller/internal/settings"
 	"github.com/yc-node/yc-node/internal/central"
 	"github.com/yc-node/yc-node/internal/cli"
 	"github.com/yc-node/yc-node/internal/kube"
+	"github.com/yc-node/yc-node/internal/leader"
 	"github.com/yc-node/yc-node/internal/reason"
 	"github.com/yc-node/yc-node/pkg/cloudapi"
 )
 
 // Plan is the result of the plan command.
 type Plan struct {
-	// Warnings are about the listings.
+	// Warnings are about no one object, such as a listing.
 	Warnings []reason.Notice `json:"warnings"`
 	Rows     []Row           `json:"rows"`
 	Leader   central.Leader  `json:"leader"`
@@ -52,11 +51,10 @@ func MakePlan(ctx context.Context, s settings.Settings, nodes []string) (*Plan, 
 	}
 	conn := cloudapi.New(s.Cloud.Options)
 	defer conn.Close()
-	world, err := readOnlyWorld(ctx, s, client, conn)
+	program, view, err := look(ctx, s, client, conn)
 	if err != nil {
 		return nil, err
 	}
-	view := fleet.NewView(world.List(ctx, s.Fleet), world.Cluster.Nodes.All())
 	for _, name := range nodes {
 		if view.Node(name) == nil {
 			return nil, cli.NoSuchNode(name)
@@ -65,28 +63,32 @@ func MakePlan(ctx context.Context, s settings.Settings, nodes []string) (*Plan, 
 
 	// Empty lists, so that JSON has [] and not null.
 	plan := &Plan{Warnings: []reason.Notice{}, Rows: []Row{}, Leader: s.Leader.About(nodes)}
-	for _, problem := range view.Problems() {
-		plan.Warnings = append(plan.Warnings, problem.Notice())
+	for _, row := range program.SharedRows(view.Inventory) {
+		plan.Warnings = append(plan.Warnings, reason.Notice{Reason: row.Warning, Message: row.Message})
 	}
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	for _, controller := range controllers.New(ctx, s, world, func(reason.Notice) {}) {
-		rows, err := controller.Plan(ctx, view)
-		if err != nil {
-			plan.Warnings = append(plan.Warnings, reason.Notice{Reason: reason.ReadFailed, Message: fmt.Sprintf(
-				"The controller %s cannot make its plan, and `yc-node-controller doctor` gives the fix: %v", controller.Name, err)})
-		}
-		for _, row := range rows {
-			if len(nodes) > 0 && !slices.Contains(nodes, nodeOf(row)) {
-				continue
+	for _, controller := range program.Controllers {
+		for _, row := range program.Preview(ctx, controller.Controller, view) {
+			isAskedFor := len(nodes) == 0 || slices.Contains(nodes, nodeOf(row))
+			switch {
+			case row.About.Kind == "" && row.Warning != "":
+				plan.Warnings = append(plan.Warnings, reason.Notice{Reason: row.Warning, Message: row.Message})
+			case row.About.Kind != "" && row.Action != "" && isAskedFor:
+				plan.Rows = append(plan.Rows, rowOf(controller.Name, row))
 			}
-			plan.Rows = append(plan.Rows, Row{
-				Controller: controller.Name, Kind: row.About.Kind, Name: path.Join(row.About.Namespace, row.About.Name),
-				Action: row.Action, Message: row.Message, Change: row.Change, Warning: row.Warning,
-			})
 		}
 	}
 	return plan, nil
+}
+
+func rowOf(controller string, row control.Row) Row {
+	shown := Row{
+		Controller: controller, Kind: row.About.Kind, Name: path.Join(row.About.Namespace, row.About.Name),
+		Action: row.Action, Message: row.Message, Warning: row.Warning,
+	}
+	if len(row.Writes) > 0 {
+		shown.Change = row.Writes[0].Change
+	}
+	return shown
 }
 
 func nodeOf(row control.Row) string {
@@ -96,17 +98,25 @@ func nodeOf(row control.Row) string {
 	return row.Node
 }
 
-func readOnlyWorld(ctx context.Context, s settings.Settings, client *kube.Client, conn *cloudapi.Conn) (controllers.World, error) {
+// look reads the cluster and the cloud once, for controllers that can write to neither.
+func look(ctx context.Context, s settings.Settings, client *kube.Client, conn *cloudapi.Conn) (*control.Program, *fleet.View, error) {
 	folders, err := s.Cloud.Folders(ctx)
 	if err != nil {
-		return controllers.World{}, err
+		return nil, nil, err
 	}
-	view, err := cluster.New(client, s.Election.Namespace)
+	api, err := cluster.New(client, s.Logger())
 	if err != nil {
-		return controllers.World{}, err
+		return nil, nil, err
 	}
-	world := controllers.World{Cluster: view, Cloud: cloud.New(conn, cluster.ReadOnly), Folders: folders, APIServer: client.Server()}
-	return world, view.Load(ctx)
+	for _, cache := range control.CachesOf(api, s.On...) {
+		// Any other cache keeps its error, for the rows that depend on it.
+		if err := cache.Load(ctx); err != nil && cache == cluster.Watched(api.Nodes) {
+			return nil, nil, err
+		}
+	}
+	noWrites := func(context.Context, func(context.Context) error) error { return leader.ErrNotLeading }
+	program := control.NewProgram(control.Env{Common: s.Common, Cluster: api, Cloud: cloud.New(conn, noWrites), Folders: folders}, s.On)
+	return program, program.View(program.List(ctx, nil)), nil
 }
 
 // Text implements cli.Explanation.
@@ -119,7 +129,11 @@ func (p *Plan) Text(page *cli.Page) {
 	}
 	var shown []string
 	for _, row := range p.Rows {
-		page.Row(row.Controller, strings.ToLower(row.Kind)+"/"+row.Name, row.Action, row.Message)
+		why := row.Message
+		if row.Warning != "" {
+			why = "Warning " + string(row.Warning) + ": " + why
+		}
+		page.Row(row.Controller, strings.ToLower(row.Kind)+"/"+row.Name, row.Action, why)
 		shown = append(shown, row.Message)
 	}
 	for _, warning := range p.Warnings {

@@ -1,7 +1,8 @@
-// Package fleet pairs the cluster's Nodes with the cloud's VMs. It does no I/O.
+// Package fleet pairs the cluster's Nodes with the cloud's VMs. Only lookups.go does I/O.
 package fleet
 
 import (
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -28,6 +29,8 @@ func (s Selector) Selects(vm *cloud.VM) bool {
 type Options struct {
 	Selector         Selector
 	TrustEmptyFolder bool
+	// ManageClusterAPINodes allows starts and restarts of the VMs that Cluster API owns.
+	ManageClusterAPINodes bool
 }
 
 // Inventory is one round of listings. It is never changed once made.
@@ -39,13 +42,27 @@ type Inventory struct {
 
 	selector Selector
 	vms      map[string]*cloud.VM
-	// incomplete is the problem of a folder whose listing failed, if one did.
-	incomplete *listing.Problem
+	listed   []cloud.Folder
+	// isIncomplete is true while some folder has never been listed whole.
+	isIncomplete bool
+}
+
+// FillIn gives each listing that has failed the VMs of the folder's last whole one. It stays
+// untrusted, but no longer keeps the Nodes of other folders from being tied. inv may be nil.
+func (inv *Inventory) FillIn(folders []cloud.Folder) []cloud.Folder {
+	for i := range folders {
+		folder := &folders[i]
+		if inv != nil && folder.Err != nil && inv.listed[i].IsWhole {
+			folder.VMs = inv.listed[i].VMs
+			folder.IsWhole = true
+		}
+	}
+	return folders
 }
 
 // NewInventory judges a round of listings against the Nodes.
 func NewInventory(folders []cloud.Folder, nodes []*corev1.Node, options Options, listedAt time.Time) *Inventory {
-	inv := &Inventory{ListedAt: listedAt, selector: options.Selector, vms: map[string]*cloud.VM{}}
+	inv := &Inventory{ListedAt: listedAt, selector: options.Selector, vms: map[string]*cloud.VM{}, listed: folders}
 	listed := make([]listing.Folder, len(folders))
 	for i, folder := range folders {
 		inv.Folders = append(inv.Folders, folder.ID)
@@ -60,11 +77,7 @@ func NewInventory(folders []cloud.Folder, nodes []*corev1.Node, options Options,
 		judged[i] = listing.Node{Identity: Identity(node), Ready: IsReady(node)}
 	}
 	inv.Listings = listing.New(listed, judged, options.TrustEmptyFolder)
-	for _, folder := range folders {
-		if folder.Err != nil {
-			inv.incomplete = inv.Problem(folder.ID)
-		}
-	}
+	inv.isIncomplete = slices.ContainsFunc(folders, func(folder cloud.Folder) bool { return folder.Err != nil && !folder.IsWhole })
 	return inv
 }
 
@@ -78,9 +91,6 @@ func (inv *Inventory) Problems() []*listing.Problem {
 	}
 	return problems
 }
-
-// InDoubt reports whether any listing has failed or is not trusted. Nothing is removed then.
-func (inv *Inventory) InDoubt() bool { return len(inv.Problems()) > 0 }
 
 // ByID returns a listed VM, selected or not, or nil.
 func (inv *Inventory) ByID(id string) *cloud.VM { return inv.vms[id] }

@@ -2,7 +2,9 @@ package fleet
 
 import (
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/yc-node/yc-node/controller/internal/cluster"
 	"github.com/yc-node/yc-node/internal/listing"
 	"github.com/yc-node/yc-node/internal/reason"
 	"github.com/yc-node/yc-node/pkg/keys"
@@ -40,14 +42,11 @@ func IsProtected(node *corev1.Node) bool {
 	return protected
 }
 
-// Notice returns a notice about a Node.
-func Notice(node *corev1.Node, why reason.Reason, message string) reason.Notice {
-	return reason.Notice{Reason: why, Message: message, About: reason.Node(node.Name, node.UID)}
+// LeftToClusterAPI reports whether a Node's VM must not be started or restarted. Cluster API's
+// provider for Yandex fails a Machine for good when it sees its VM stopped or restarting.
+func (o Options) LeftToClusterAPI(node *corev1.Node) bool {
+	return !o.ManageClusterAPINodes && metav1.HasAnnotation(node.ObjectMeta, cluster.AnnotationMachine)
 }
 
-// Warning is a Notice of a lasting state, which is reported once however its message varies.
-func Warning(node *corev1.Node, why reason.Reason, message string) reason.Notice {
-	notice := Notice(node, why, message)
-	notice.Subject = string(why)
-	return notice
-}
+// About names a Node.
+func About(node *corev1.Node) reason.Object { return reason.Node(node.Name, node.UID) }

@@ -19,6 +19,8 @@ type View struct {
 	*Inventory
 	// Nodes are in order of name, and are never changed.
 	Nodes []*corev1.Node
+	// NodesErr is not nil while the Nodes may be out of date.
+	NodesErr error
 
 	// vmIDs has the ID of the VM that each Node names, by the Node's name, and
 	// claims the Nodes that name each VM.
@@ -37,6 +39,9 @@ func NewView(inv *Inventory, nodes []*corev1.Node) *View {
 	}
 	return v
 }
+
+// InDoubt reports whether a listing has failed or is not trusted, or the Nodes may be out of date. Nothing is removed then.
+func (v *View) InDoubt() bool { return len(v.Problems()) > 0 || v.NodesErr != nil }
 
 func (v *View) resolve(node *corev1.Node) string {
 	identity := Identity(node)
@@ -78,7 +83,7 @@ func (v *View) WhyNoVM(node *corev1.Node) error {
 	case !Identity(node).NamesVM(), vm == nil && (isNew || v.InDoubt()):
 		return nil
 	case vm == nil:
-		return fmt.Errorf("its VM %s %w", Identity(node).VM(), ErrNotListed)
+		return v.notListed(node)
 	case !v.selector.Selects(vm):
 		return fmt.Errorf("its VM %s lacks the labels of --vm-selector", vm.ID)
 	}
@@ -88,8 +93,20 @@ func (v *View) WhyNoVM(node *corev1.Node) error {
 	return nil
 }
 
-// ErrNotListed is part of Tie's error where the Node names a VM that no listing shows.
-var ErrNotListed = errors.New("is not in any folder of --folder-id")
+// notListed blames --folder-id only where the Node does not record a folder that is listed.
+func (v *View) notListed(node *corev1.Node) error {
+	identity := Identity(node)
+	switch {
+	case identity.Folder == "":
+		return fmt.Errorf("its VM %s is not in any folder that is listed: it was deleted, or is in a folder that --folder-id lacks", identity.VM())
+	case !v.Lists(identity.Folder):
+		return fmt.Errorf("its VM %s is in folder %.60s, which --folder-id does not list", identity.VM(), identity.Folder)
+	}
+	return fmt.Errorf("its VM %s no longer exists in folder %s. If it was deleted, the pruner removes the Node", identity.VM(), identity.Folder)
+}
+
+// ErrInDoubt is the error of a tie that cannot be judged for now. The listing has a Warning of its own.
+var ErrInDoubt = errors.New("a listing has failed or is not trusted")
 
 // Tie returns the VM that a Node is tied to, or why there is none. A node writes its
 // own providerID, so that alone proves nothing. Its name is in its credential.
@@ -102,10 +119,10 @@ func (v *View) Tie(node *corev1.Node) (*cloud.VM, error) {
 	switch {
 	case vm != nil:
 		return vm, v.CheckTie(node, vm)
-	case v.incomplete != nil:
-		return nil, errors.New("a listing has failed")
+	case v.isIncomplete, v.Lists(identity.Folder) && v.Problem(identity.Folder) != nil:
+		return nil, ErrInDoubt
 	}
-	return nil, fmt.Errorf("its VM %s %w", identity.VM(), ErrNotListed)
+	return nil, v.notListed(node)
 }
 
 // CheckTie is Tie for a VM that was just looked up, and may be newer than the listings.
@@ -115,11 +132,9 @@ func (v *View) CheckTie(node *corev1.Node, vm *cloud.VM) error {
 		return fmt.Errorf("its providerID does not name the VM %s", vm.ID)
 	case !v.Lists(vm.FolderID):
 		return fmt.Errorf("its VM %s is in folder %s, which --folder-id does not list", vm.ID, vm.FolderID)
-	case v.incomplete != nil:
-		// The VMs that were not listed may include another of the same name.
-		return errors.New("a listing has failed")
-	case v.Problem(vm.FolderID) != nil:
-		return fmt.Errorf("the listing of folder %s is not trusted", vm.FolderID)
+	case v.isIncomplete, v.Problem(vm.FolderID) != nil:
+		// The VMs that were never listed may include another of the same name.
+		return ErrInDoubt
 	case !v.selector.Selects(vm):
 		return fmt.Errorf("its VM %s lacks the labels of --vm-selector", vm.ID)
 	}

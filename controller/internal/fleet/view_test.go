@@ -55,7 +55,7 @@ func TestTie(t *testing.T) {
 			nodes = append(nodes, node)
 		}
 		folders := []cloud.Folder{{ID: "a", VMs: vms}, {ID: "b", Err: test.listErr}}
-		view := NewView(NewInventory(folders, nodes, Options{Selector{"cluster": "ours"}, true}, time.Time{}), nodes)
+		view := NewView(NewInventory(folders, nodes, Options{Selector: Selector{"cluster": "ours"}, TrustEmptyFolder: true}, time.Time{}), nodes)
 		node := nodes[len(nodes)-1]
 		_, err := view.Tie(node)
 		if (err == nil) != (test.want == "") || !strings.Contains(fmt.Sprint(err), test.want) || (view.VM(node) != nil) != test.hasVM {

@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/yc-node/yc-node/controller/internal/cloud"
-	"github.com/yc-node/yc-node/controller/internal/control"
+	"github.com/yc-node/yc-node/controller/internal/cluster"
 	"github.com/yc-node/yc-node/controller/internal/fleet"
 	"github.com/yc-node/yc-node/pkg/inventory"
 	"github.com/yc-node/yc-node/pkg/keys"
@@ -22,11 +22,14 @@ const (
 	shutdownTime = 2 * time.Minute
 )
 
-// candidate is rule 1: the VM is preemptible and STOPPED, and its Node is not protected.
-// The caller checks the tie, so that it can say why there is none.
+// candidate is rule 1: the VM is preemptible, is STOPPED or coming up, and its Node is
+// not protected. The caller checks the tie, so that it can say why there is none.
 func candidate(node *corev1.Node, view *fleet.View) *cloud.VM {
 	vm := view.VM(node)
-	if vm == nil || !vm.Preemptible || vm.Status != inventory.Stopped || fleet.IsProtected(node) || node.DeletionTimestamp != nil {
+	if vm == nil || !vm.Preemptible || fleet.IsProtected(node) || node.DeletionTimestamp != nil {
+		return nil
+	}
+	if !slices.Contains([]inventory.Status{inventory.Stopped, inventory.Provisioning, inventory.Starting}, vm.Status) {
 		return nil
 	}
 	return vm
@@ -37,8 +40,8 @@ type history struct {
 	// preemption is the operation's ID, if the VM was preempted and has not run since.
 	preemption   string
 	failedStarts int
-	// starting is the ID of a start that has not ended.
-	starting string
+	// isStarting says that a start, of whoever, has not ended.
+	isStarting bool
 	// why is set where the VM must stay stopped.
 	why string
 }
@@ -63,7 +66,7 @@ func readHistory(operations []cloud.Operation) history {
 	case newest.Kind == cloud.Preemption:
 		h.preemption = newest.ID
 	case newest.Kind == cloud.Start && !newest.Done:
-		h.starting = newest.ID
+		h.isStarting = true
 	case newest.Kind == cloud.Stop:
 		h.why = "a person or a tool stopped it"
 	case newest.Kind == cloud.GuestStop:
@@ -85,11 +88,9 @@ func outOfService(node *corev1.Node) *corev1.Taint {
 
 // podsToLeave is rule 4. The taint moves pods and disks away without asking the
 // kubelet. A VM that came back before that was over would run them a second time.
-func podsToLeave(pods []corev1.Pod, taint *corev1.Taint) (leaving, staying []*corev1.Pod) {
-	for i := range pods {
-		pod := &pods[i]
-		_, isMirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
-		if isMirror || control.Tolerates(pod, taint) {
+func podsToLeave(pods []*corev1.Pod, taint *corev1.Taint) (leaving, staying []*corev1.Pod) {
+	for _, pod := range pods {
+		if cluster.IsStatic(pod) || cluster.Tolerates(pod, taint) {
 			staying = append(staying, pod)
 		} else {
 			leaving = append(leaving, pod)

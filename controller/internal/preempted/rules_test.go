@@ -49,7 +49,7 @@ func TestReadHistory(t *testing.T) {
 		if h.preemption != "" {
 			got += "preempted"
 		}
-		if h.starting != "" {
+		if h.isStarting {
 			got += "starting"
 		}
 		if !strings.HasPrefix(got, want) {

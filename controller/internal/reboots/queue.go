@@ -2,17 +2,15 @@ package reboots
 
 import (
 	"cmp"
-	"context"
+	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/yc-node/yc-node/controller/internal/balancers"
 	"github.com/yc-node/yc-node/controller/internal/cloud"
 	"github.com/yc-node/yc-node/controller/internal/control"
 	"github.com/yc-node/yc-node/controller/internal/fleet"
@@ -22,300 +20,264 @@ import (
 	"github.com/yc-node/yc-node/pkg/keys"
 )
 
-// triesPerStep lets a Step end, and report, while hundreds of Nodes are blocked.
-const triesPerStep = 10
-
-// queued is a Node that waits for a reboot.
-type queued struct {
-	node  *corev1.Node
-	cause Cause
-	// vm is nil, with the reason in notTied, unless the Node is tied to it.
-	vm      *cloud.VM
-	notTied error
+// needsRepair is true for a worker whose kubelet is not heard from while its VM runs.
+func (f *facts) needsRepair(node *corev1.Node) bool {
+	if f.RepairAfter == 0 || !fleet.IsUnreachable(node) || noderole.IsControlPlane(node) || fleet.IsProtected(node) || f.Fleet.LeftToClusterAPI(node) {
+		return false
+	}
+	vm := f.VM(node)
+	return vm != nil && vm.Status == inventory.Running && !slices.Contains(f.stored.Unrepaired, vm.ID)
 }
 
-// queue returns the waiting Nodes in order: workers before the control plane, and a VM
-// that was restarted lately after the others, so that one which keeps asking starves none.
-func (c *Controller) queue(view *fleet.View) []queued {
-	var queue []queued
-	for _, node := range view.Nodes {
-		if node.DeletionTimestamp != nil || c.record.has(node.UID) {
+// queue returns the waiting Nodes in order: workers before the control plane, urgent ones first, and
+// a Node that gave up its turn or was restarted lately after the others, so that it starves none.
+func (f *facts) queue() (queue []turn) {
+	for _, node := range f.Nodes {
+		known := f.nodes[node.UID]
+		if known == nil || node.DeletionTimestamp != nil || f.record.place(node.UID) >= 0 {
 			continue
 		}
-		q := queued{node: node, cause: plannedCause(node)}
-		if c.isDueForRepair(node, view) {
-			q.cause = Repair
+		reboot := Reboot{Node: node.Name, UID: node.UID, VM: f.VMID(node), Cause: plannedCause(node), Phase: Draining, Since: f.Now}
+		if f.needsRepair(node) && f.Now.Sub(known.silentSince) >= f.RepairAfter {
+			reboot.Cause = Repair
 		}
-		if q.cause == "" {
-			continue
+		if reboot.Cause != "" {
+			queue = append(queue, f.turnOf(reboot))
 		}
-		q.vm, q.notTied = view.Tie(node)
-		queue = append(queue, q)
 	}
-	isControlPlane := func(q queued) int {
-		if noderole.IsControlPlane(q.node) {
-			return 1
+	rank := func(t turn) int {
+		switch node := f.Node(t.reboot.Node); {
+		case noderole.IsControlPlane(node):
+			return 2
+		case isUrgent(node):
+			return 0
 		}
-		return 0
+		return 1
 	}
-	slices.SortStableFunc(queue, func(a, b queued) int {
+	slices.SortStableFunc(queue, func(a, b turn) int {
 		return cmp.Or(
-			cmp.Compare(isControlPlane(a), isControlPlane(b)),
-			c.record.Restarted[view.VMID(a.node)].Compare(c.record.Restarted[view.VMID(b.node)]),
+			cmp.Compare(rank(a), rank(b)),
+			f.record.postponement(a.reboot.UID).Retry.At.Compare(f.record.postponement(b.reboot.UID).Retry.At),
+			f.record.Restarted[a.reboot.VM].Compare(f.record.Restarted[b.reboot.VM]),
 		)
 	})
 	return queue
 }
 
-// isDueForRepair counts by our own clock, from when the Node was both unreachable and
-// on a running VM. One that was NotReady for hours while its VM was stopped is only booting.
-func (c *Controller) isDueForRepair(node *corev1.Node, view *fleet.View) bool {
-	if c.Rules.RepairAfter == 0 {
-		return false
-	}
-	vm := view.VM(node)
-	if !needsRepair(node, vm) || slices.Contains(c.record.Unrepaired, vm.ID) {
-		if state := c.nodes[node.UID]; state != nil {
-			state.unreachableSince = time.Time{}
-		}
-		return false
-	}
-	state := c.state(node.UID)
-	if state.unreachableSince.IsZero() {
-		state.unreachableSince = c.Now()
-	}
-	return c.Now().Sub(state.unreachableSince) >= c.Rules.RepairAfter
+// load is what rule 1 counts.
+type load struct {
+	planned, repairs int
+	// controlPlane is a control-plane Node that is being rebooted, or "".
+	controlPlane string
+	// unready are the Nodes that are NotReady with a running VM, less those that we took down.
+	unready []string
+	// workersCanGo says that some queued worker is neither backed off nor blocked.
+	workersCanGo bool
 }
 
-// startNext goes down the queue, and begins each reboot that the rules allow. A Node
-// that is backed off or blocked delays no other.
-func (c *Controller) startNext(ctx context.Context, queue []queued, view *fleet.View, result *control.Result) {
-	if len(queue) == 0 {
+func (l *load) add(reboot Reboot, node *corev1.Node) {
+	if reboot.Cause == Repair {
+		l.repairs++
 		return
 	}
-	l := measure(c.record, view)
-	workersCanGo := false
-	tries := 0
-	for _, q := range queue {
-		state := c.state(q.node.UID)
-		if !state.retry.Due(c.Now()) || c.isStuck(q, state) {
-			continue
-		}
-		state.waitingFor = c.noRoom(q, l, workersCanGo)
-		if state.waitingFor == "" && (tries == triesPerStep || !c.isLoaded) {
-			state.waitingFor = "its turn"
-			result.WakeAt(c.Now().Add(pollEvery))
-		}
-		if state.waitingFor != "" {
-			workersCanGo = workersCanGo || q.cause != Repair && !noderole.IsControlPlane(q.node)
-			continue
-		}
-		tries++
-		reboot, obstacle := c.try(ctx, q, view)
-		if obstacle != nil {
-			c.backOff(q.node, obstacle)
-			if obstacle.retry == atNextStep {
-				// That is the pause. It is the same for all, and must not let the control plane go first once it ends.
-				return
-			}
-			continue
-		}
-		c.begin(ctx, reboot, q.node, view)
-		l = measure(c.record, view)
+	l.planned++
+	if node != nil && noderole.IsControlPlane(node) {
+		l.controlPlane = reboot.Node
 	}
 }
 
-func (c *Controller) announce(queue []queued) {
-	for _, q := range queue {
-		if state := c.state(q.node.UID); !state.announced {
-			state.announced = true
-			c.Changed(fleet.Notice(q.node, reason.RebootQueued, "Queued for "+describe(q.cause, q.node)+". `yc-node-controller plan` shows what it waits for."))
+func (f *facts) measure() *load {
+	l := &load{}
+	for _, reboot := range f.record.Reboots {
+		l.add(reboot, f.Node(reboot.Node))
+	}
+	for _, node := range f.Nodes {
+		weTookItDown := slices.ContainsFunc(f.record.Reboots, func(r Reboot) bool { return r.UID == node.UID && r.Cause != Repair })
+		if !fleet.IsReady(node) && f.isRunning(node) && !weTookItDown {
+			l.unready = append(l.unready, node.Name)
 		}
 	}
+	return l
 }
 
-// isStuck notes what keeps a Node waiting whatever room there is.
-func (c *Controller) isStuck(q queued, state *nodeState) bool {
-	if state.warning.Reason == reason.NodeNotTied {
-		state.warning = reason.Notice{}
+func (f *facts) isRunning(node *corev1.Node) bool {
+	vm := f.ByID(f.VMID(node))
+	return vm != nil && vm.Status == inventory.Running
+}
+
+// decideQueue gives each queued Node its row. toRead has those that must be read before more can be said.
+func (f *facts) decideQueue() (rows []control.Row, toRead []turn) {
+	l := f.measure()
+	for _, t := range f.queue() {
+		node := f.Node(t.reboot.Node)
+		row, needsReading := t.admit(node, l)
+		row.State = stateWaiting
+		row = t.complete(row)
+		if !f.IsPreview {
+			row.Note = reason.Notice{Reason: reason.RebootQueued, About: t.about(),
+				Message: "Queued for " + describe(t.reboot.Cause, node) + ". `yc-node-controller plan` shows what it waits for."}
+		}
+		if needsReading {
+			toRead = append(toRead, t)
+			row.NextLook = f.Now.Add(time.Second)
+		}
+		rows = append(rows, row)
 	}
+	return rows, toRead
+}
+
+// admit is rules 1 to 3 for a queued Node. One that begins is added to the load.
+func (t turn) admit(node *corev1.Node, l *load) (row control.Row, needsReading bool) {
+	if row, isHeld := t.cannotGo(node); isHeld {
+		return row, false
+	}
+	isDue := t.nextReading.IsDue(t.Now)
+	if row, isBlocked := t.backedOff(); isBlocked {
+		return row, isDue
+	}
+	isWorker := t.reboot.Cause != Repair && !noderole.IsControlPlane(node)
+	if row, isFull := t.noRoom(node, l); isFull {
+		l.workersCanGo = l.workersCanGo || isWorker && t.isInWindow(node)
+		return row, false
+	}
+	if t.readAt.IsZero() {
+		l.add(t.reboot, node)
+		return t.waitsFor("its turn"), true
+	}
+	if hold := t.whatHolds(); hold != "" {
+		// The control plane waits for a worker that will soon go, and not for one that is stuck.
+		l.workersCanGo = l.workersCanGo || isWorker && t.Now.Sub(t.firstReadAt) < t.BootTimeout
+		return t.held(hold), isDue
+	}
+	l.add(t.reboot, node)
+	return t.begin(), false
+}
+
+func (t turn) held(waitsFor string) control.Row {
+	return t.waitsFor(waitsFor).WarnAfter(t.BootTimeout, reason.RebootHeld)
+}
+
+// cannotGo is what keeps a Node waiting whatever room there is.
+func (t turn) cannotGo(node *corev1.Node) (control.Row, bool) {
+	vm, notTied := t.Tie(node)
+	retry := t.record.postponement(node.UID).Retry
 	switch {
-	case q.notTied != nil:
-		state.waitingFor = fmt.Sprintf("the Node to be tied to a VM: %v", q.notTied)
-		state.warning = fleet.Warning(q.node, reason.NodeNotTied, fmt.Sprintf("The Node is not rebooted, since it is not tied to a VM: %v.", q.notTied))
-	case q.vm.Status != inventory.Running:
-		state.waitingFor = fmt.Sprintf("its VM to run: it is %s", q.vm.Status)
-	case q.node.Status.NodeInfo.BootID == "":
-		state.waitingFor = "its kubelet to report a boot ID, without which a reboot cannot be checked"
-	default:
-		return false
+	case errors.Is(notTied, fleet.ErrInDoubt), t.NodesErr != nil:
+		return t.held("its VM and the other Nodes to be known: " + cmp.Or(notTied, t.NodesErr).Error()), true
+	case notTied != nil:
+		return control.Waiting(t.about(), "The Node is not rebooted, since it is not tied to a VM: %v.", notTied).WarnAfter(0, reason.NodeNotTied), true
+	case t.Fleet.LeftToClusterAPI(node):
+		return control.Waiting(t.about(), "The Node is not rebooted, since Cluster API owns it, and fails a Machine for good when its VM restarts. "+
+			"Replace the Machine, or set --manage-cluster-api-nodes (the chart's controller.manageClusterAPINodes).").WarnAfter(0, reason.RebootHeld), true
+	case vm.Status != inventory.Running:
+		return t.held(fmt.Sprintf("its VM to run: it is %s. Start it, or %s", vm.Status, howToCancel(t.reboot))), true
+	case node.Status.NodeInfo.BootID == "":
+		return t.held("its kubelet to report a boot ID, without which a reboot cannot be checked"), true
+	case t.reboot.Cause != Repair && !retry.IsDue(t.Now):
+		row := t.waitsFor("its next try")
+		row.NextLook = retry.At
+		return row, true
 	}
-	return true
+	return control.Row{}, false
 }
 
-func (c *Controller) noRoom(q queued, l load, workersCanGo bool) string {
-	if q.cause == Repair {
-		return c.Rules.noRoomForRepair(l)
+// backedOff is rule 3, by the last reading. Such a Node delays no other.
+func (t turn) backedOff() (control.Row, bool) {
+	switch {
+	case t.readAt.IsZero():
+		return control.Row{}, false
+	case errors.Is(t.err, balancers.ErrNotRead):
+		return control.Row{}, false
+	case t.err != nil:
+		return t.unreadable(t.err), true
+	case t.node == nil || isWithdrawn(t.reboot, t.node):
+		return control.Row{}, false
+	case t.reboot.Cause == Repair && t.group != "":
+		row := t.waitsFor("its instance group, " + t.group + ", which repairs its own VMs")
+		row.Action = "leave-to-group"
+		return row, true
+	case t.reboot.Cause == Repair:
+		row := t.held("its kubelet, which has renewed its Lease, to stay silent for --repair-after")
+		return row, t.Now.Sub(t.renewedAt) < t.RepairAfter
 	}
-	return c.Rules.noRoom(q.node, l, workersCanGo, c.Now())
+	pods := t.sortPods()
+	if len(pods.blockers) > 0 {
+		return control.Waiting(t.about(), "The reboot waits, with no pod moved. %s", pods.describeBlockers()).WarnAfter(0, reason.DrainBlocked), true
+	}
+	stuckOn := t.stillStuck(pods)
+	return t.waitsFor(stuckOn), stuckOn != ""
 }
 
-// obstacle is why a Node cannot go on now.
-type obstacle struct {
-	waitingFor string
-	// warning, where set, makes it a Warning with this message.
-	warning reason.Reason
-	message string
-	// retry says when the Node is looked at again.
-	retry retryKind
+func (t turn) isInWindow(node *corev1.Node) bool { return t.Window.IsOpen(t.Now) || isUrgent(node) }
+
+// noRoom is rule 1.
+func (t turn) noRoom(node *corev1.Node, l *load) (control.Row, bool) {
+	others := slices.DeleteFunc(slices.Clone(l.unready), func(name string) bool { return name == node.Name })
+	isRepair := t.reboot.Cause == Repair
+	switch {
+	case t.pauseErr != nil:
+		return t.unreadable(t.pauseErr), true
+	case t.pause != "":
+		return t.waitsFor(t.pauseToEnd()).WarnAfter(control.PauseLimit, reason.RebootHeld), true
+	case isRepair && len(l.unready) > scaled(t.MaxUnreadyForRepair, len(t.Nodes)):
+		return t.held(fmt.Sprintf("fewer Nodes to be NotReady: with %d, more than --max-unready-for-repair, the network is the likelier cause", len(l.unready))), true
+	case isRepair:
+		return t.waitsFor("its turn: one Node is repaired at a time"), l.repairs > 0
+	case !t.isInWindow(node):
+		return t.waitsFor("the window of --reboot-days and --reboot-hours. To go sooner, add the annotation " + keys.AnnotationRebootUrgent), true
+	case t.MaxReboots == 0:
+		return t.waitsFor("--max-reboots (the chart's controller.reboots.maxReboots) to be more than 0").WarnAfter(control.PauseLimit, reason.RebootHeld), true
+	case l.controlPlane != "":
+		return t.waitsFor("the reboot of the control-plane Node " + l.controlPlane + ", which goes alone"), true
+	case l.planned >= t.MaxReboots:
+		return t.waitsFor(fmt.Sprintf("its turn: --max-reboots allows %d at once", t.MaxReboots)), true
+	case len(others) > scaled(t.MaxUnready, len(t.Nodes)):
+		return t.held(fmt.Sprintf("other Nodes to be Ready: %s, with a running VM. That is more than --max-unready (the chart's controller.reboots.maxUnready) allows", control.Some(others))), true
+	case noderole.IsControlPlane(node):
+		return t.noRoomInControlPlane(l)
+	}
+	return control.Row{}, false
 }
 
-type retryKind int
-
-const (
-	withBackoff retryKind = iota
-	afterInterval
-	atNextStep
-)
-
-func blocked(why string) *obstacle {
-	return &obstacle{waitingFor: "a pod: " + why, warning: reason.DrainBlocked, message: "The reboot waits, with no pod moved, since " + why + "."}
+func (f *facts) pauseToEnd() string {
+	return "the annotation " + f.pause + " to be removed from the namespace kube-system"
 }
 
-func failed(err error) *obstacle {
-	return &obstacle{waitingFor: "an error to clear: " + err.Error(), warning: reason.ReadFailed, retry: afterInterval, message: fmt.Sprintf(
-		"The reboot waits. `yc-node-controller doctor` checks the controller's rights. The error: %v", err)}
-}
-
-func (c *Controller) backOff(node *corev1.Node, o *obstacle) {
-	state := c.state(node.UID)
-	state.waitingFor = o.waitingFor
-	state.warning = fleet.Warning(node, o.warning, o.message)
-	switch o.retry {
-	case atNextStep:
-	case afterInterval:
-		state.retry.At = c.Now().Add(min(c.Interval, firstBackoff))
-	case withBackoff:
-		state.retry.Fail(c.Now(), firstBackoff)
+// whatHolds is what only a reading shows. It returns what a queued Node waits for, or "".
+func (t turn) whatHolds() string {
+	switch {
+	case t.err != nil:
+		return "a reading: " + t.err.Error()
+	case t.node == nil || isWithdrawn(t.reboot, t.node):
+		// The cache may still show a request that has just been served.
+		return "its Node, which has just changed, to be checked again"
+	case t.reboot.Cause == Repair:
+		return t.vmProblem()
 	}
-}
-
-// try is rule 2: it finds out, with no write, whether a reboot can begin.
-func (c *Controller) try(ctx context.Context, q queued, view *fleet.View) (Reboot, *obstacle) {
-	if o := c.pause(ctx); o != nil {
-		return Reboot{}, o
-	}
-	// The cache may still show a request that has just been served.
-	node, err := c.Cluster.Node(ctx, q.node.Name)
-	if err != nil {
-		return Reboot{}, failed(err)
-	}
-	reboot := Reboot{Node: q.node.Name, UID: q.node.UID, VM: q.vm.ID, Cause: q.cause, Phase: Draining, Since: c.Now()}
-	if node == nil || node.UID != reboot.UID || isWithdrawn(reboot, node) {
-		return Reboot{}, &obstacle{waitingFor: "its Node, which has just changed, to be checked again", retry: afterInterval}
-	}
-	reboot.WasCordoned = node.Spec.Unschedulable
-	if q.cause == Repair {
-		return c.tryRepair(ctx, reboot, node, q.vm, view)
-	}
-	return reboot, c.tryDrain(ctx, node)
-}
-
-func (c *Controller) pause(ctx context.Context) *obstacle {
-	paused, err := c.Cluster.Paused(ctx)
-	if err != nil {
-		o := failed(err)
-		o.retry = atNextStep
-		return o
-	}
-	if paused {
-		return &obstacle{waitingFor: "the annotation " + keys.AnnotationPause + " to be removed from the namespace kube-system", retry: atNextStep}
-	}
-	return nil
-}
-
-func (c *Controller) tryDrain(ctx context.Context, node *corev1.Node) *obstacle {
-	pods, err := c.Cluster.Pods(ctx, node.Name)
-	if err != nil {
-		return failed(err)
-	}
-	sorted := c.Rules.sortPods(pods, time.Time{})
-	if sorted.blocker != "" {
-		return blocked(sorted.blocker)
-	}
-	for _, pod := range sorted.toEvict {
-		refusal := c.Cluster.TryEviction(ctx, pod)
-		if refusal == nil {
-			continue
-		}
-		mayDelete, err := c.mayDelete(ctx, pod, refusal)
-		if err != nil {
-			return failed(err)
-		}
-		if !mayDelete {
-			return blocked(fmt.Sprintf("the eviction of the pod %s is refused: %.300s", control.PodName(pod), strings.TrimSuffix(refusal.Error(), ".")))
-		}
-	}
-	return nil
-}
-
-// mayDelete is true where a disruption budget refuses an eviction outside the protected namespaces.
-func (c *Controller) mayDelete(ctx context.Context, pod *corev1.Pod, refusal error) (bool, error) {
-	if c.Rules.ProtectedNamespaces == nil || !apierrors.HasStatusCause(refusal, policyv1.DisruptionBudgetCause) {
-		return false, nil
-	}
-	namespaceLabels, err := c.Cluster.NamespaceLabels(ctx, pod.Namespace)
-	return err == nil && !c.Rules.ProtectedNamespaces.Matches(labels.Set(namespaceLabels)), err
-}
-
-func (c *Controller) tryRepair(ctx context.Context, reboot Reboot, node *corev1.Node, vm *cloud.VM, view *fleet.View) (Reboot, *obstacle) {
-	c.groups.Cloud = c.Cloud
-	group, err := c.groups.Of(ctx, view, vm)
-	if err != nil {
-		return reboot, failed(fmt.Errorf("listing instance groups: %w", err))
-	}
-	if group != "" {
-		return reboot, &obstacle{waitingFor: "its instance group, " + group + ", which repairs its own VMs"}
-	}
-	renewedAt, err := c.Cluster.LeaseRenewedAt(ctx, node.Name)
-	if err != nil {
-		return reboot, failed(err)
-	}
-	if c.Now().Sub(renewedAt) < c.Rules.RepairAfter {
-		return reboot, &obstacle{waitingFor: "its kubelet, which has renewed its Lease, to stay silent for --repair-after"}
-	}
-	return c.prepareRestart(ctx, reboot, node, view)
+	return cmp.Or(t.quorumProblem(), t.trafficProblem())
 }
 
 // begin records a reboot before anything is done, so that any later leader can finish or undo it.
-func (c *Controller) begin(ctx context.Context, reboot Reboot, node *corev1.Node, view *fleet.View) {
-	if err := c.save(ctx, c.record.with(reboot)); err != nil {
-		c.backOff(node, writeFailed(err))
-		return
+func (t turn) begin() control.Row {
+	reboot := t.reboot
+	reboot.WasCordoned = t.node.Spec.Unschedulable
+	reboot.Request = requestOf(t.node)
+	reboot.BootID = bootOf(t.node)
+	// The key is made now, so that a restore of etcd to any later moment keeps it.
+	reboot.Key = cloud.Key("restart", reboot.UID, reboot.BootID, t.Now.UnixNano())
+	reboot.Pods = t.readyResidents(nil)
+	why := describe(reboot.Cause, t.node)
+	if reboot.Cause == Repair {
+		row := t.save(t.record.with(t.readyToRestart(reboot)), control.Start, fmt.Sprintf("to restart the VM %s, with no drain, for %s", reboot.VM, why), reason.RepairStarted)
+		row.Action = "repair"
+		return row
 	}
-	state := c.state(node.UID)
-	state.warning = reason.Notice{}
-	state.operationDone = false
-	state.pollAt = time.Time{}
-	if reboot.Phase == Draining {
-		c.Changed(fleet.Notice(node, reason.DrainStarted, "Cordoning and draining the Node, for "+describe(reboot.Cause, node)+"."))
-	}
-	c.advance(ctx, reboot, view)
+	row := t.save(t.record.with(reboot), control.Start, fmt.Sprintf("to drain the Node, and then restart the VM %s, for %s", reboot.VM, why), reason.DrainStarted)
+	row.Action = "reboot"
+	return row
 }
 
-func writeFailed(err error) *obstacle {
-	o := failed(err)
-	o.warning = reason.WriteFailed
-	return o
-}
-
-func describe(cause Cause, node *corev1.Node) string {
-	switch cause {
-	case Requested:
-		return fmt.Sprintf("a reboot that the annotation %s=%.100q asks for", keys.AnnotationReboot, node.Annotations[keys.AnnotationReboot])
-	case Required:
-		return "a reboot that the condition " + keys.ConditionRebootRequired + " asks for"
-	default:
-		return "a repair, as its kubelet is silent while its VM runs"
-	}
+func scaled(limit *intstr.IntOrString, nodes int) int {
+	value, _ := intstr.GetScaledValueFromIntOrPercent(limit, nodes, true) // The flag has checked it.
+	return value
 }

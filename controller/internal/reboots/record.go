@@ -1,8 +1,6 @@
 package reboots
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,20 +9,25 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
-	"github.com/yc-node/yc-node/pkg/keys"
-
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/yc-node/yc-node/controller/internal/control"
+	"github.com/yc-node/yc-node/internal/reason"
 )
 
 const (
+	// The record is this key of this ConfigMap. A node can write its own annotations, and not that.
+	recordName = "yc-node-reboots"
+	recordKey  = "record.json"
 	// recordVersion is the format that this release writes. Every later release must read it.
 	recordVersion = 1
-	// A VM that was restarted within recentFor waits behind the others. At most
-	// maxRecent are remembered, which keeps the record far below a ConfigMap's 1 MiB.
+
+	// A VM that was restarted within recentFor waits behind the others.
 	recentFor = 24 * time.Hour
-	maxRecent = 5000
+	// These keep the record below a ConfigMap's 1 MiB.
+	maxRecent    = 5000
+	maxPostponed = 150
+	maxListed    = 50
 )
 
 // Cause is why a Node is rebooted.
@@ -48,6 +51,16 @@ const (
 	Booting    Phase = "booting"
 )
 
+// End is how a reboot ends. It is recorded before the Node is put right.
+type End string
+
+// The ends.
+const (
+	Finished  End = "finished"
+	Canceled  End = "canceled"
+	Postponed End = "postponed"
+)
+
 // Reboot is one that is under way. A Node that only waits is not recorded.
 type Reboot struct {
 	Node  string    `json:"node"`
@@ -62,13 +75,62 @@ type Reboot struct {
 	// WasCordoned says that someone else had cordoned the Node, so it stays so.
 	WasCordoned bool `json:"wasCordoned,omitempty"`
 
-	// From Restarting on: the boot that is to end, the idempotency key, and the cloud's
-	// time of the VM's newest operation before ours.
-	BootID string    `json:"bootID,omitempty"`
-	Key    string    `json:"key,omitempty"`
-	After  time.Time `json:"after,omitzero"`
-	// Operation is known from Booting on, unless the Node was seen to boot first.
+	// BootID is the boot that is to end, and Key the restart's idempotency key. A record of the
+	// release fc7ede9 has them only from Restarting on.
+	BootID string `json:"bootID,omitempty"`
+	Key    string `json:"key,omitempty"`
+	// After is the cloud's time of the VM's newest operation before ours.
+	After time.Time `json:"after,omitzero"`
+	// Operation is one that may not have ended. Only fc7ede9 writes it.
 	Operation string `json:"operation,omitempty"`
+	// FailedRestarts counts the operations that failed, and left the VM running.
+	FailedRestarts int `json:"failedRestarts,omitempty"`
+
+	// DrainedAt is when the pods and volumes had left.
+	DrainedAt time.Time `json:"drainedAt,omitzero"`
+	// LabelWas is the value of an exclusion label that did not exclude, such as false.
+	LabelWas string `json:"labelWas,omitempty"`
+	// WasLastInZone says that some balancer had no other healthy target in the Node's zone.
+	WasLastInZone bool `json:"wasLastInZone,omitempty"`
+	// Pods are the DaemonSets and static pods that were Ready, and Services those whose balancers found the Node healthy.
+	Pods     []ResidentPod `json:"pods,omitempty"`
+	Services []types.UID   `json:"services,omitempty"`
+
+	End End `json:"end,omitempty"`
+}
+
+// ResidentPod names a pod that comes back with its VM: by its DaemonSet's name, or else by its own.
+type ResidentPod struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	IsStatic  bool   `json:"static,omitempty"`
+}
+
+// Postponement is a drain that gave up its turn, and what it was stuck on.
+type Postponement struct {
+	UID types.UID `json:"uid"`
+	// It holds for as long as the Node has this request, in this boot.
+	Request string `json:"request,omitempty"`
+	BootID  string `json:"bootID,omitempty"`
+
+	Retry   control.Backoff `json:"retry"`
+	Warning reason.Reason   `json:"warning,omitempty"`
+	Message string          `json:"message,omitempty"`
+
+	// Workloads are the controllers of the pods that did not go.
+	Workloads []types.UID `json:"workloads,omitempty"`
+	// Leaving are the pods and VolumeAttachments that were told to go, and had not.
+	Leaving []types.UID `json:"leaving,omitempty"`
+	// NoRoom is set where a pod that was evicted found no other Node.
+	NoRoom *Room `json:"noRoom,omitempty"`
+}
+
+// Room is what must change before pods that found no Node are evicted again.
+type Room struct {
+	// Nodes counts the other Nodes that take pods.
+	Nodes int `json:"nodes"`
+	// Budgets is a digest of the specs of the budgets that stood in the way.
+	Budgets string `json:"budgets"`
 }
 
 // Record is the queue's memory. It is a value: its methods return a changed copy.
@@ -78,7 +140,10 @@ type Record struct {
 	// Restarted has the time of each VM's recent restart.
 	Restarted map[string]time.Time `json:"restarted,omitempty"`
 	// Unrepaired lists the VMs whose one repair did not help.
-	Unrepaired []string `json:"unrepaired,omitempty"`
+	Unrepaired []string       `json:"unrepaired,omitempty"`
+	Postponed  []Postponement `json:"postponed,omitempty"`
+	// ControlPlane has the names of its members, those whose Nodes have vanished too.
+	ControlPlane []string `json:"controlPlane,omitempty"`
 }
 
 // ParseRecord reads the ConfigMap's text. An empty one is an empty Record.
@@ -101,7 +166,8 @@ func ParseRecord(text string) (Record, error) {
 func (r Reboot) isMalformed() bool {
 	knownCause := r.Cause == Requested || r.Cause == Required || r.Cause == Repair
 	knownPhase := r.Phase == Draining || (r.Phase == Restarting || r.Phase == Booting) && r.Key != "" && r.BootID != ""
-	return r.Node == "" || r.UID == "" || r.VM == "" || !knownCause || !knownPhase
+	knownEnd := slices.Contains([]End{"", Finished, Canceled, Postponed}, r.End)
+	return r.Node == "" || r.UID == "" || r.VM == "" || !knownCause || !knownPhase || !knownEnd
 }
 
 // String returns the text that ParseRecord reads.
@@ -111,14 +177,19 @@ func (r Record) String() string {
 	return string(text)
 }
 
-func (r Record) has(uid types.UID) bool {
-	return slices.ContainsFunc(r.Reboots, func(reboot Reboot) bool { return reboot.UID == uid })
+// place returns where a Node's reboot stands among those under way, oldest first, or -1.
+func (r Record) place(uid types.UID) int {
+	return slices.IndexFunc(r.Reboots, func(reboot Reboot) bool { return reboot.UID == uid })
 }
 
-// with adds a reboot, or replaces that of the same Node.
+// with adds a reboot, or replaces that of the same Node in its place.
 func (r Record) with(reboot Reboot) Record {
-	r = r.without(reboot.UID)
-	r.Reboots = append(r.Reboots, reboot)
+	r.Reboots = slices.Clone(r.Reboots)
+	if i := r.place(reboot.UID); i >= 0 {
+		r.Reboots[i] = reboot
+	} else {
+		r.Reboots = append(r.Reboots, reboot)
+	}
 	return r
 }
 
@@ -139,12 +210,32 @@ func (r Record) withRestartOf(vm string, now time.Time) Record {
 	return r
 }
 
-// requestOf returns a digest of a Node's request, which may be long, or "" if it has none.
-func requestOf(node *corev1.Node) string {
-	request, requested := node.Annotations[keys.AnnotationReboot]
-	if !requested {
-		return ""
+// postponement returns a Node's, or the zero value.
+func (r Record) postponement(uid types.UID) Postponement {
+	if i := slices.IndexFunc(r.Postponed, func(p Postponement) bool { return p.UID == uid }); i >= 0 {
+		return r.Postponed[i]
 	}
-	sum := sha256.Sum256([]byte(request))
-	return hex.EncodeToString(sum[:8])
+	return Postponement{}
+}
+
+func (r Record) withPostponement(p Postponement) Record {
+	r = r.withoutPostponement(p.UID)
+	r.Postponed = append(r.Postponed[max(0, len(r.Postponed)+1-maxPostponed):], p)
+	return r
+}
+
+func (r Record) withoutPostponement(uid types.UID) Record {
+	r.Postponed = slices.DeleteFunc(slices.Clone(r.Postponed), func(p Postponement) bool { return p.UID == uid })
+	return r
+}
+
+// appendOnce adds what a list lacks, up to maxListed.
+func appendOnce[T comparable](list []T, items ...T) []T {
+	list = slices.Clone(list)
+	for _, item := range items {
+		if len(list) < maxListed && !slices.Contains(list, item) {
+			list = append(list, item)
+		}
+	}
+	return list
 }

@@ -7,6 +7,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/yc-node/yc-node/controller/internal/control"
 )
 
 func TestWindow(t *testing.T) {
@@ -60,14 +63,17 @@ func TestSortPods(t *testing.T) {
 		change func(*corev1.Pod)
 		want   string
 	}{
-		"a replica":    {func(*corev1.Pod) {}, "evict"},
-		"a daemon":     {owner("apps/v1", "DaemonSet"), "stay"},
-		"a mirror pod": {func(pod *corev1.Pod) { pod.Annotations = map[string]string{corev1.MirrorPodAnnotationKey: ""} }, "stay"},
-		"our own":      {func(pod *corev1.Pod) { pod.Namespace, pod.Labels = "ours", ours }, "stay"},
-		"an imitation": {func(pod *corev1.Pod) { pod.Labels = ours }, "evict"},
-		"a Job's":      {owner("batch/v1", "Job"), "block"},
-		"a finished":   {func(pod *corev1.Pod) { pod.OwnerReferences, pod.Status.Phase = nil, corev1.PodSucceeded }, ""},
-		"a bare pod":   {func(pod *corev1.Pod) { pod.OwnerReferences = nil }, "block"},
+		"a replica":                    {func(*corev1.Pod) {}, "evict"},
+		"a daemon":                     {owner("apps/v1", "DaemonSet"), "stay"},
+		"a mirror pod":                 {func(pod *corev1.Pod) { pod.Annotations = map[string]string{corev1.MirrorPodAnnotationKey: ""} }, "stay"},
+		"our own":                      {func(pod *corev1.Pod) { pod.Namespace, pod.Labels = "ours", ours }, "stay"},
+		"an imitation":                 {func(pod *corev1.Pod) { pod.Labels = ours }, "evict"},
+		"a Job's":                      {owner("batch/v1", "Job"), "block"},
+		"a Job's that has not started": {func(pod *corev1.Pod) { owner("batch/v1", "Job")(pod); pod.Status.Phase = corev1.PodPending }, "evict"},
+		"a skipped one":                {func(pod *corev1.Pod) { pod.OwnerReferences, pod.Labels = nil, map[string]string{"skip": "yes"} }, "stay"},
+		"one that is stuck":            {func(pod *corev1.Pod) { pod.DeletionTimestamp = new(metav1.NewTime(cordonedAt.Add(-time.Hour))) }, "block"},
+		"a finished":                   {func(pod *corev1.Pod) { pod.OwnerReferences, pod.Status.Phase = nil, corev1.PodSucceeded }, ""},
+		"a bare pod":                   {func(pod *corev1.Pod) { pod.OwnerReferences = nil }, "block"},
 		"an emptyDir": {func(pod *corev1.Pod) {
 			pod.Spec.Volumes = []corev1.Volume{{VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
 		}, "block"},
@@ -80,9 +86,16 @@ func TestSortPods(t *testing.T) {
 	} {
 		pod := corev1.Pod{ObjectMeta: metav1.ObjectMeta{OwnerReferences: []metav1.OwnerReference{{Kind: "ReplicaSet", Controller: new(true)}}}}
 		test.change(&pod)
-		sorted := Rules{Namespace: "ours"}.sortPods([]corev1.Pod{pod}, cordonedAt)
+		reboot := Reboot{UID: "1", Since: cordonedAt}
+		f := &facts{
+			Rules:  Rules{StallTimeout: time.Hour, SkipPods: labels.Set{"skip": "yes"}.AsSelector()},
+			Moment: control.Moment{Common: control.Common{Namespace: "ours"}, Now: cordonedAt}, record: Record{}.with(reboot),
+		}
+		turn := f.turnOf(reboot)
+		turn.node, turn.pods = &corev1.Node{}, []*corev1.Pod{&pod}
+		sorted := turn.sortPods()
 		got := strings.Repeat("evict", len(sorted.toEvict)) + strings.Repeat("stay", len(sorted.staying)) + strings.Repeat("wait", len(sorted.terminating))
-		if sorted.blocker != "" {
+		if len(sorted.blockers) > 0 {
 			got = "block"
 		}
 		if got != test.want {
@@ -93,7 +106,7 @@ func TestSortPods(t *testing.T) {
 
 func TestANodeCannotHaveAPersonsCordonLiftedByForgingTheMark(t *testing.T) {
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{cordonMark: "true"}}}
-	if patch := undo(Reboot{Cause: Requested, WasCordoned: true}, node, true); patch.Unschedulable != nil {
+	if patch, _ := undo(Reboot{Cause: Requested, WasCordoned: true, End: Finished}, node); patch.Unschedulable != nil {
 		t.Error("it is uncordoned")
 	}
 }

@@ -10,10 +10,8 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/yc-node/yc-node/controller/internal/cloud"
 	"github.com/yc-node/yc-node/controller/internal/control"
@@ -126,7 +124,7 @@ func widerPrefixes(prefix netip.Prefix) iter.Seq[netip.Prefix] {
 }
 
 // decide applies rules 3 to 6. It adds routes only while the table has fewer than maxRoutes.
-func (r Rules) decide(table cloud.RouteTable, claims []claim, view *fleet.View, subnets *control.Subnets, maxRoutes int) decision {
+func (r Rules) decide(table cloud.RouteTable, claims []claim, view *fleet.View, subnets *fleet.Subnets, maxRoutes int) decision {
 	d := decision{outcomes: map[string]outcome{}}
 	d.keepOrRemove(r, table, claims, view.InDoubt())
 	positions := map[netip.Prefix]int{}
@@ -226,8 +224,8 @@ func (d *decision) summary() string {
 
 // condition is rule 7. It returns nil where the Node's condition needs no change. Only its
 // status counts, since CNIs write the same condition with reasons of their own.
-func condition(node *corev1.Node, o outcome, now time.Time) *corev1.NodeCondition {
-	wanted := corev1.NodeCondition{Type: corev1.NodeNetworkUnavailable, LastHeartbeatTime: metav1.NewTime(now), LastTransitionTime: metav1.NewTime(now)}
+func condition(node *corev1.Node, o outcome) *corev1.NodeCondition {
+	wanted := corev1.NodeCondition{Type: corev1.NodeNetworkUnavailable}
 	switch {
 	case o.isRouted:
 		wanted.Status = corev1.ConditionFalse

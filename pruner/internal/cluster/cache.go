@@ -19,7 +19,7 @@ type entry struct{ *verdict.Node }
 func (entry) GetObjectKind() schema.ObjectKind { return schema.EmptyObjectKind }
 func (e entry) DeepCopyObject() runtime.Object { return e } // It is never changed.
 
-// cache holds every Node, cut down to the fields in use. It is a kube.NodeSink.
+// cache holds every Node, cut down to the fields in use. It is a kube.Sink.
 type cache struct {
 	mu sync.Mutex
 	// nodes is kept in order of name, so that a decision pass need not sort.

@@ -33,7 +33,7 @@ func (c *Cluster) Synced() <-chan struct{} { return c.cache.synced }
 
 // Load lists the Nodes once.
 func (c *Cluster) Load(ctx context.Context) error {
-	entries, err := kube.ListNodes(ctx, c.client, c.cache.Trim)
+	entries, err := kube.List(ctx, c.client, c.client.Nodes(), c.cache.Trim)
 	if err != nil {
 		return fmt.Errorf("listing Nodes: %w", err)
 	}

@@ -1,0 +1,202 @@
+package balancers
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/yc-node/yc-node/controller/internal/cloud"
+	"github.com/yc-node/yc-node/controller/internal/cluster"
+	"github.com/yc-node/yc-node/controller/internal/control"
+	"github.com/yc-node/yc-node/controller/internal/fleet"
+	"github.com/yc-node/yc-node/internal/reason"
+	"github.com/yc-node/yc-node/pkg/keys"
+)
+
+// createShowsWithinIntervals is how long a balancer must be missing before its Service is let go.
+// A create whose reply was lost, or that an earlier leader sent, may not be listed until it ends.
+const createShowsWithinIntervals = 12
+
+// Controller is the controller load-balancers.
+type Controller struct {
+	env   *control.Env
+	rules Rules
+
+	// The last reading of the cloud.
+	balancers []cloud.Balancer
+	groups    []cloud.TargetGroup
+	readErr   error
+	subnets   fleet.Subnets
+	seenSince map[cloud.Target]time.Time
+
+	isPaused   bool
+	confirmErr error
+	incidents  control.Incidents
+	taken      map[cloud.Target]string
+	takenEnds  time.Time
+	histories  map[types.UID]history
+	// last is for other goroutines, and is never changed once stored.
+	last atomic.Pointer[layout]
+}
+
+// history is what only this leader remembers of a Service. Losing it costs some time, and nothing else.
+type history struct {
+	// goneAt is from when a listing that lacks its balancer can be believed.
+	goneAt time.Time
+	// lostAddress says that the cloud would not give its last address back.
+	lostAddress bool
+	// published is the address that it had at the last pass.
+	published string
+}
+
+// Observe reads the cloud after each listing, and after each write.
+func (c *Controller) Observe(ctx context.Context, m control.Moment) control.Facts {
+	for _, ended := range m.Ended {
+		c.learn(ended, m)
+	}
+	if m.Now.After(c.takenEnds) {
+		clear(c.taken)
+	}
+	if m.MustReadCloud() {
+		c.read(ctx, m.Now)
+	}
+	c.subnets.Learn(ctx, c.env.Cloud, m.View)
+
+	w := &world{Rules: c.rules, Moment: m, subnets: &c.subnets, readErr: c.readErr, balancers: c.balancers, seenSince: c.seenSince, taken: c.taken}
+	w.groups, w.beingCreated = withWritesInFlight(c.groups, m.InFlight())
+	w.services, w.servicesErr = c.env.Cluster.Services.All()
+	// Traffic is cut only on what the API server says now.
+	if m.MustConfirmAny() || c.isPaused && m.IsNewListing {
+		c.confirm(ctx, w)
+	}
+	if w.servicesErr != nil && len(w.services) == 0 {
+		w.readErr = cmp.Or(w.readErr, w.servicesErr)
+	}
+	// The oldest Service comes first, and so gets the last of a quota.
+	w.services = slices.SortedStableFunc(slices.Values(w.services), func(a, b *corev1.Service) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	c.remember(w.services, m)
+	w.isPaused = c.isPaused
+	w.confirmErr = c.confirmErr
+	w.histories = c.histories
+	w.incidents = c.incidents.Standing(m.Now)
+	w.targets = w.findTargets()
+	c.last.Store(w.layout())
+	return w
+}
+
+// learn takes what only a write's result can tell.
+func (c *Controller) learn(ended control.Attempt, m control.Moment) {
+	if taken := cloud.TakenTargets(ended.Err); len(taken) > 0 {
+		maps.Copy(c.taken, taken)
+		c.takenEnds = m.Now.Add(m.LongestWait())
+	}
+	request, isBalancer := ended.Cloud.(cloud.WriteBalancer)
+	if !isBalancer {
+		return
+	}
+	uid := types.UID(cmp.Or(request.Before, request.After).Labels[labelService])
+	h := c.histories[uid]
+	switch {
+	case request.Before == nil:
+		h.goneAt = time.Time{}
+		h.lostAddress = ended.Err != nil && (h.lostAddress || cloud.RefusesAddress(ended.Err))
+	case request.After == nil && ended.Err == nil:
+		h.goneAt = m.ListedAt
+	}
+	c.histories[uid] = h
+}
+
+// read lists the balancers first, so that every group which one of them names is listed too.
+func (c *Controller) read(ctx context.Context, now time.Time) {
+	c.balancers, c.readErr = c.env.Cloud.Balancers(ctx, c.rules.FolderID)
+	if c.readErr == nil {
+		c.groups, c.readErr = c.env.Cloud.TargetGroups(ctx, c.rules.FolderID)
+	}
+	if c.readErr != nil {
+		c.readErr = fmt.Errorf("listing the load balancers and target groups of folder %s: %w", c.rules.FolderID, c.readErr)
+		return
+	}
+	slices.SortFunc(c.groups, func(a, b cloud.TargetGroup) int { return strings.Compare(a.Name, b.Name) })
+	seenSince := map[cloud.Target]time.Time{}
+	for _, group := range c.groups {
+		for _, present := range group.Targets {
+			since, wasSeen := c.seenSince[present]
+			if !wasSeen && c.seenSince != nil {
+				since = now
+			}
+			seenSince[present] = since
+		}
+	}
+	c.seenSince = seenSince
+}
+
+// withWritesInFlight adds the targets that are on their way into a group, so that none is given to a second one.
+func withWritesInFlight(listed []cloud.TargetGroup, inFlight []control.Attempt) (groups []cloud.TargetGroup, beingCreated map[string]bool) {
+	groups, beingCreated = slices.Clone(listed), map[string]bool{}
+	for _, attempt := range inFlight {
+		request, isGroup := attempt.Cloud.(cloud.WriteTargetGroup)
+		if !isGroup || request.After == nil {
+			continue
+		}
+		name := request.After.Name
+		beingCreated[name] = request.Before == nil
+		i := slices.IndexFunc(groups, func(group cloud.TargetGroup) bool { return group.Name == name })
+		if i < 0 {
+			groups = append(groups, *request.After)
+			continue
+		}
+		arriving := slices.DeleteFunc(slices.Clone(request.After.Targets), func(t cloud.Target) bool { return slices.Contains(groups[i].Targets, t) })
+		groups[i].Targets = slices.Concat(groups[i].Targets, arriving)
+	}
+	return groups, beingCreated
+}
+
+func (c *Controller) confirm(ctx context.Context, w *world) {
+	var pause string
+	pause, c.confirmErr = c.env.Cluster.Pause(ctx, keys.AnnotationPause)
+	if c.confirmErr == nil {
+		c.isPaused = pause != ""
+	}
+	if !w.MustConfirmAny() {
+		return
+	}
+	w.isPauseConfirmed = c.confirmErr == nil
+	services, err := c.env.Cluster.CurrentServices(ctx)
+	c.confirmErr = cmp.Or(c.confirmErr, err)
+	if err == nil {
+		w.services = services
+		w.areServicesConfirmed = true
+	}
+}
+
+// remember drops the histories of Services that are gone. It compares addresses between
+// passes, so that it sees a change whichever write made it.
+func (c *Controller) remember(services []*corev1.Service, m control.Moment) {
+	histories := map[types.UID]history{}
+	for _, service := range services {
+		h, address := c.histories[service.UID], publishedAddress(service)
+		if h.published != "" && address != "" && address != h.published && c.rules.serves(service) {
+			c.incidents.Add(control.Warning(about(service), reason.AddressChanged,
+				"The Service's address has changed from %s to %s. Update what points at it, and reserve the new one.", h.published, address), m.Now)
+		}
+		h.published = address
+		switch {
+		case wantsBalancer(service) || !hasFinalizer(service):
+			h.goneAt = time.Time{}
+		case h.goneAt.IsZero():
+			h.goneAt = m.Now.Add(createShowsWithinIntervals * m.Interval)
+		}
+		histories[service.UID] = h
+	}
+	c.histories = histories
+}
+
+func about(service *corev1.Service) reason.Object { return cluster.About("v1", "Service", service) }

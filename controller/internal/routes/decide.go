@@ -1,0 +1,145 @@
+package routes
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/yc-node/yc-node/controller/internal/cloud"
+	"github.com/yc-node/yc-node/controller/internal/cluster"
+	"github.com/yc-node/yc-node/controller/internal/control"
+	"github.com/yc-node/yc-node/controller/internal/fleet"
+	"github.com/yc-node/yc-node/internal/kube"
+	"github.com/yc-node/yc-node/internal/reason"
+)
+
+type facts struct {
+	Rules
+	control.Moment
+	tables    []table
+	subnets   *fleet.Subnets
+	incidents []control.Row
+	// marked has the Nodes whose condition a plan has already shown.
+	marked map[string]bool
+}
+
+// Decide gives each table one write with all its pending changes, and then each Node its condition.
+func (f facts) Decide() []control.Row {
+	rows := slices.Clone(f.incidents)
+	claims := f.claims(f.Nodes)
+	outcomes := map[string]outcome{}
+	for _, t := range f.tables {
+		about := cloud.TableResource(t.ID)
+		if t.err != nil {
+			rows = append(rows, f.Unreadable(control.Waiting(about, "The route table %s of --route-table-id cannot be read: %v", t.ID, t.err), reason.ReadFailed))
+			continue
+		}
+		d := f.decide(t.RouteTable, claims, f.View, f.subnets, t.maxRoutes(f.Now))
+		if d.summary() != "" {
+			rows = append(rows, control.Writing(about, "update", control.Write{
+				Cloud: cloud.SetRoutes{Table: t.RouteTable, Routes: d.routes},
+				Verb:  control.Update, What: fmt.Sprintf("the route table %s, %s", t.ID, d.summary()), Change: reason.RoutesUpdated, Failure: reason.WriteFailed,
+			}))
+		}
+		merge(outcomes, d.outcomes, t.ID, f.Attempt(about).Err)
+	}
+	for _, node := range f.Nodes {
+		o, exists := outcomes[node.Name]
+		if !exists {
+			continue
+		}
+		rows = append(rows, f.routeRow(node, o))
+		if wanted := condition(node, o); wanted != nil && f.canJudge(node) && !f.marked[node.Name] {
+			rows = append(rows, conditionRow(node, *wanted))
+		}
+	}
+	return rows
+}
+
+// maxRoutes is rule 6. The quota is shared by a whole cloud and cannot be read, so the
+// room is found by halving the gap between what the table has and what was refused.
+func (t table) maxRoutes(now time.Time) int {
+	if !now.Before(t.tooManyEnds) {
+		return math.MaxInt
+	}
+	return min((len(t.Routes)+t.tooMany)/2, t.tooMany-1)
+}
+
+// merge adds one table's outcomes to the others'. A Node is routed when it is in every table.
+func merge(all, ofTable map[string]outcome, tableID string, failure error) {
+	if cloud.MeaningOf(failure) == cloud.OverQuota {
+		failure = nil // A smaller write follows at once, and may still have the Node's route.
+	}
+	for name, o := range ofTable {
+		if !o.isRouted {
+			o.err = cmp.Or(o.err, failure)
+		}
+		if o.err != nil {
+			o.err = fmt.Errorf("in the route table %s, since %w", tableID, o.err)
+		}
+		if earlier, exists := all[name]; exists {
+			o = outcome{earlier.isRouted && o.isRouted, cmp.Or(earlier.err, o.err)}
+		}
+		all[name] = o
+	}
+}
+
+func (f facts) routeRow(node *corev1.Node, o outcome) control.Row {
+	row := control.Row{About: fleet.About(node), State: stateRouted}
+	switch {
+	case o.err != nil:
+		row = control.Waiting(row.About, "The Node's route cannot be kept %s", control.Sentence(o.err)).WarnAfter(0, reason.RouteFailed)
+		row.Action = "warn"
+		row.State = stateFailed
+	case !o.isRouted:
+		row = control.Waiting(row.About, "The Node's route waits for a write to the route table. `yc-node-controller doctor` shows what holds that up.")
+		row = row.WarnAfter(f.LongestWait(), reason.RouteFailed)
+		row.State = stateWaiting
+	}
+	return row
+}
+
+// canJudge is false for a Node that is not ours, and wherever something could not be read.
+func (f facts) canJudge(node *corev1.Node) bool {
+	vm := f.VM(node)
+	return vm != nil && f.NodesErr == nil &&
+		!slices.ContainsFunc(f.tables, func(t table) bool { return t.err != nil }) &&
+		!slices.ContainsFunc(vm.NICs, func(nic cloud.NIC) bool { return f.subnets.Errs[nic.SubnetID] != nil })
+}
+
+func conditionRow(node *corev1.Node, wanted corev1.NodeCondition) control.Row {
+	action := "mark-unrouted"
+	write := control.Write{
+		Cluster: cluster.SetCondition{Node: kube.VersionOf(node), Condition: wanted},
+		Verb:    control.Verb{Plain: "set", Past: "Set"}, What: "NetworkUnavailable to True, since the Node's pod CIDR has no route to its VM", Failure: reason.WriteFailed,
+	}
+	if wanted.Status == corev1.ConditionFalse {
+		action = "mark-routed"
+		write.What = "NetworkUnavailable to False, since the Node's pod CIDR has a route to its VM"
+		write.Change = reason.RouteCreated
+	}
+	row := control.Writing(fleet.About(node), action, write)
+	row.Topic = string(wanted.Type)
+	return row
+}
+
+// After implements control.Foreseer.
+func (f facts) After(writes []control.Write) control.Facts {
+	f.tables = slices.Clone(f.tables)
+	marked := map[string]bool{}
+	maps.Copy(marked, f.marked)
+	f.marked = marked
+	for _, write := range writes {
+		if request, isTable := write.Cloud.(cloud.SetRoutes); isTable {
+			f.tables[slices.Index(f.TableIDs, request.Table.ID)].Routes = request.Routes
+		} else {
+			f.marked[write.On().Name] = true
+		}
+	}
+	return f
+}
