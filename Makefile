@@ -51,9 +51,11 @@ test-suites: ## Run the built programs against a real API server (SUITE=agent fo
 	go -C test test -race -count=1 -timeout 30m -p $(SUITES_AT_ONCE) $(if $(SUITE),./suite/$(SUITE),./...)
 
 .PHONY: soak
-soak: ## Simulate a million histories of each program (HISTORIES=N, SEED=N; 0 is a random seed)
-	go test -count=1 -timeout 0 -v -run TestHistories ./pruner/internal/loop ./agent/internal/apply ./controller/internal/simulation/... \
+soak: ## Simulate a million histories of the agent and of the pruner, and 20,000 of the controller (HISTORIES=N, CONTROLLER_HISTORIES=N, SEED=N)
+	go test -count=1 -timeout 0 -v -run TestHistories ./pruner/internal/loop ./agent/internal/apply \
 		-rapid.checks=$(or $(HISTORIES),1000000) -rapid.seed=$(or $(SEED),0)
+	go test -count=1 -timeout 0 -failfast -run TestHistories ./controller/internal/simulation \
+		-histories=$(or $(CONTROLLER_HISTORIES),20000) -seed=$(or $(SEED),0)
 
 .PHONY: conformance
 conformance: ## Check the fake cloud's assumptions against a real folder (FOLDER_ID=..., with YC_IAM_TOKEN). It asks first.

@@ -1,0 +1,70 @@
+package simulation
+
+import (
+	"context"
+	"log/slog"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/spf13/pflag"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/klog/v2"
+
+	"github.com/yc-node/yc-node/controller/internal/controllers"
+	"github.com/yc-node/yc-node/controller/internal/settings"
+	"github.com/yc-node/yc-node/internal/cli"
+	"github.com/yc-node/yc-node/internal/daemon"
+	"github.com/yc-node/yc-node/internal/kube"
+	"github.com/yc-node/yc-node/internal/reason"
+	"github.com/yc-node/yc-node/internal/report"
+	"github.com/yc-node/yc-node/pkg/health"
+)
+
+func TestMain(m *testing.M) {
+	klog.SetSlogLogger(slog.New(slog.DiscardHandler))
+	// client-go's handler spaces errors out by a global time, and each bubble's clock starts anew.
+	utilruntime.ErrorHandlers = nil
+	m.Run()
+}
+
+// start does as controller/command.go does, for a replica that wins the election at once.
+// The term is its only way to the API server and the cloud.
+func (t *term) start(args []string) {
+	program := cli.Program{Name: "yc-node-controller"}
+	var s settings.Settings
+	flags := cli.FlagSet{FlagSet: pflag.NewFlagSet(program.Name, pflag.ContinueOnError)}
+	s.Declare(flags, program)
+	args = append(args, "--leader-elect=false", "--kubeconfig=testdata/kubeconfig.yaml", "--metadata-url=http://metadata.invalid", "--endpoint=cloud.invalid:443")
+	must(0, flags.Parse(args))
+	must(0, s.Prepare())
+	s.Cluster.Transport = t
+
+	d := daemon.Daemon{Log: slog.New(slog.DiscardHandler), Metrics: prometheus.NewRegistry(), Health: health.NewState(3 * time.Minute)}
+	d.Client = must(kube.Connect(s.Cluster, d.Metrics))
+	events := report.NewEvents(d.Client, program.Name, reason.Controller(), d.Log)
+	d.Reporter = report.New(d.Log, d.Metrics, reason.Controller(), events.Publish)
+	t.warnings = func() []warning { return warningsOf(d.Reporter) }
+
+	ctx, kill := context.WithCancel(context.Background())
+	t.kill = kill
+	t.world.terms.Go(func() { events.Run(ctx) })
+	t.world.terms.Go(func() {
+		// This keeps the leader's ticks apart from the world's, so that their order is the same in each run.
+		time.Sleep(300 * time.Millisecond)
+		must(0, controllers.Lead(ctx, d, s, t))
+	})
+}
+
+func warningsOf(reporter *report.Reporter) []warning {
+	var warnings []warning
+	for _, current := range reporter.Current() {
+		for _, example := range current.Examples {
+			warnings = append(warnings, warning{string(current.Reason), example.Object, example.Message})
+		}
+		if current.Count > len(current.Examples) {
+			warnings = append(warnings, warning{reason: string(current.Reason)})
+		}
+	}
+	return warnings
+}
