@@ -40,6 +40,8 @@ type ledger struct {
 	// toConfirm has the objects whose Unconfirmed rows have their turn.
 	toConfirm map[reason.Object]bool
 	sending   sync.WaitGroup
+	// following counts the operations that goroutines wait for.
+	following atomic.Int64
 }
 
 // entry is the write that a resource needs, or last had.

@@ -10,8 +10,8 @@ import (
 	"github.com/yc-node/yc-node/internal/kube"
 )
 
-// shortestPoll is the least time between two looks at an operation.
-const shortestPoll = 50 * time.Millisecond
+// shortestPoll is the least time between two looks at operations, which share it however many there are.
+const shortestPoll = 100 * time.Millisecond
 
 // send is the one place that writes. It returns when the write has ended, and tells
 // accepted the ID of its operation meanwhile.
@@ -31,11 +31,14 @@ func (l *ledger) send(ctx context.Context, write Write, accepted func(operation 
 // error can be set before the end, and until then the resource is busy.
 func (l *ledger) follow(ctx context.Context, operation cloud.Operation, role string) error {
 	began := time.Now()
+	l.following.Add(1)
+	defer l.following.Add(-1)
 	for !operation.Done {
+		shortest := time.Duration(l.following.Load()) * shortestPoll
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-time.After(max(shortestPoll, min(time.Since(began)/10, l.env.Intervals(1)))):
+		case <-time.After(min(max(shortest, time.Since(began)/10), l.env.Intervals(1))):
 		}
 		read, err := l.env.Cloud.Operation(ctx, operation.ID, role)
 		if err == nil {

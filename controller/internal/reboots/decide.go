@@ -145,8 +145,8 @@ func (t turn) complete(row control.Row) control.Row {
 	if !t.readAt.IsZero() && (row.NextLook.IsZero() || t.nextReading.At.Before(row.NextLook)) {
 		row.NextLook = t.nextReading.At
 	}
-	// The Warning of a drain that gave up stands through the tries that follow.
-	if p := t.record.postponement(t.reboot.UID); p.Warning != "" && (row.Warning == "" || row.Limit > 0) {
+	// The Warning of a drain that gave up stands through the tries that follow. Alerts go by its reason, so that stays too.
+	if p := t.record.postponement(t.reboot.UID); p.Warning != "" && (row.Warning == "" || row.Warning == reason.DrainBlocked || row.Limit > 0) {
 		row = row.WarnAfter(0, p.Warning)
 		row.Message = p.Message + " " + row.Message
 	}

@@ -127,7 +127,7 @@ func (t turn) giveUp(pods sortedPods, why reason.Reason, message string) control
 	p.Request = requestOf(t.node)
 	p.BootID = bootOf(t.node)
 	p.Retry = p.Retry.Failed(t.Now, t.Intervals(3), t.LongestWait())
-	p.Warning = why
+	p.Warning = cmp.Or(p.Warning, why)
 	p.Message = fmt.Sprintf("%.900s", message)
 	return t.end(t.record.withPostponement(p), Postponed)
 }
