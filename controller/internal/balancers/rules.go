@@ -351,7 +351,7 @@ func (d *decider) release(service *corev1.Service, balancer *cloud.Balancer) {
 	case d.isPaused:
 		d.leave(about(service), balancer, "kube-system has the annotation "+keys.AnnotationPause)
 	case d.inDoubt():
-		d.leave(about(service), balancer, "a listing has failed or is not trusted")
+		d.leave(about(service), balancer, "a listing, a cache or a subnet cannot be read or trusted, which `yc-node-controller doctor` shows")
 	default:
 		d.writeBalancer(about(service), balancer, nil, control.Delete, reason.BalancerDeleted, fmt.Sprintf("the load balancer %s at %s", balancer.Name, balancer.Address))
 	}

@@ -152,6 +152,7 @@ func (m Moment) Unreadable(row Row, why reason.Reason) Row {
 	if m.IsPreview {
 		return row.WarnAfter(0, why)
 	}
+	row.inDoubt = true
 	return row.WarnAfter(m.Intervals(2), why)
 }
 

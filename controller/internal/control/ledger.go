@@ -133,7 +133,8 @@ func (l *ledger) apply(ctx context.Context, rows []Row, now time.Time) (next tim
 			l.start(ctx, e, now)
 		case asked[e.row.about]:
 			// Observe could not confirm it, and must not be asked again without a pause.
-			next = earlier(next, now.Add(time.Second))
+			e.backoff = e.backoff.Failed(now, time.Second, l.env.Intervals(3))
+			next = earlier(next, e.backoff.At)
 		default:
 			l.toConfirm[e.row.about] = true
 			cluster.Signal(l.wake)

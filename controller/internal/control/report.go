@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"path"
@@ -48,6 +49,8 @@ func (l *ledger) troubles(rows []Row, now time.Time) []Row {
 type waitClock struct {
 	since map[pendingWarning]time.Time
 	told  map[rowKey]reason.Notice
+	// standing are the rows that had a Warning in the last pass.
+	standing []Row
 }
 
 type pendingWarning struct {
@@ -67,18 +70,44 @@ func (c *waitClock) judge(rows []Row, now time.Time) (next time.Time) {
 			continue
 		}
 		key := pendingWarning{row.key(), row.Warning}
-		began := earlier(c.since[key], now)
-		since[key] = began
-		if !row.Since.IsZero() {
-			began = row.Since
-		}
-		if dueAt := began.Add(row.Limit); row.Limit > 0 && now.Before(dueAt) {
+		since[key] = earlier(c.since[key], now)
+		if dueAt := cmp.Or(row.Since, since[key]).Add(row.Limit); row.Limit > 0 && now.Before(dueAt) {
 			row.Warning = ""
 			next = earlier(next, dueAt)
 		}
 	}
+	isHidden := hiddenByDoubt(rows)
+	for key, began := range c.since {
+		if isHidden(key.row) {
+			since[key] = began
+		}
+	}
 	c.since = since
 	return next
+}
+
+// hiddenByDoubt tells the rows that a failed read, too short to be a Warning itself, has left nothing known of.
+func hiddenByDoubt(rows []Row) func(rowKey) bool {
+	if !slices.ContainsFunc(rows, func(row Row) bool { return row.inDoubt && row.Warning == "" }) {
+		return func(rowKey) bool { return false }
+	}
+	isKnown := map[rowKey]bool{}
+	for i := range rows {
+		isKnown[rows[i].key()] = !rows[i].inDoubt || rows[i].Warning != ""
+	}
+	return func(key rowKey) bool { return !isKnown[key] }
+}
+
+// warnings returns those that stand. One failed read ends none, or its alert would start to count again.
+func (c *waitClock) warnings(rows []Row) []reason.Notice {
+	isHidden := hiddenByDoubt(rows)
+	c.standing = slices.DeleteFunc(c.standing, func(row Row) bool { return !isHidden(row.key()) })
+	for _, row := range rows {
+		if row.Warning != "" {
+			c.standing = append(c.standing, row)
+		}
+	}
+	return warningsOf(c.standing)
 }
 
 // newNotes returns the notes that rows have now, and have not had. One is remembered for as long as its row exists.

@@ -38,6 +38,8 @@ type Row struct {
 	Warning reason.Reason
 	Since   time.Time
 	Limit   time.Duration
+	// inDoubt says that a read has failed, so the Warnings that rested on it are not known to have ended.
+	inDoubt bool
 	// Note is told once, when the row first has it.
 	Note reason.Notice
 	// NextLook, if not zero, is when the row must be decided again even if nothing changes.

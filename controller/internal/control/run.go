@@ -129,7 +129,7 @@ func (r *Runner) work(ctx context.Context, w *worker) {
 		for _, note := range w.clock.newNotes(rows) {
 			r.Reporter.Changed(note)
 		}
-		r.Reporter.Standing(w.Name, warningsOf(rows))
+		r.Reporter.Standing(w.Name, w.clock.warnings(rows))
 		r.Gauges.showCounts(w.Definition, rows)
 		due = nil
 		if !next.IsZero() {

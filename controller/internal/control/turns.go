@@ -112,7 +112,7 @@ func passesByItself(err error) bool {
 // failure returns why a write is not getting made, or nil. What passes by itself is no failure, unless it lasts.
 func (l *ledger) failure(e *entry, now time.Time) error {
 	err, since := e.err, e.failingSince
-	if h := l.kindOf(e).holdOf(e); h != nil && err == nil {
+	if h := l.kindOf(e).holdOf(e); h != nil && (err == nil || passesByItself(err)) {
 		err, since = h.err, h.since
 	}
 	if passesByItself(err) && now.Sub(since) < l.env.Intervals(12) {

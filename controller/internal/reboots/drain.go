@@ -157,6 +157,7 @@ func (t turn) readyToRestart(reboot Reboot) Reboot {
 	reboot.Request = requestOf(t.node)
 	reboot.BootID = bootOf(t.node)
 	reboot.Key = cmp.Or(reboot.Key, cloud.Key("restart", reboot.UID, reboot.BootID, t.Now.UnixNano()))
+	reboot.Pods = t.readyResidents(reboot.Pods)
 	reboot.Operation = ""
 	reboot.After = time.Time{}
 	if len(t.operations) > 0 {

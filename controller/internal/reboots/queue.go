@@ -163,7 +163,7 @@ func (t turn) cannotGo(node *corev1.Node) (control.Row, bool) {
 	retry := t.record.postponement(node.UID).Retry
 	switch {
 	case errors.Is(notTied, fleet.ErrInDoubt), t.NodesErr != nil:
-		return t.held("its VM and the other Nodes to be known: " + cmp.Or(notTied, t.NodesErr).Error()), true
+		return t.Unreadable(t.waitsFor("its VM and the other Nodes to be known: "+cmp.Or(notTied, t.NodesErr).Error()), reason.RebootHeld), true
 	case notTied != nil:
 		return control.Waiting(t.about(), "The Node is not rebooted, since it is not tied to a VM: %v.", notTied).WarnAfter(0, reason.NodeNotTied), true
 	case t.Fleet.LeftToClusterAPI(node):
@@ -173,6 +173,8 @@ func (t turn) cannotGo(node *corev1.Node) (control.Row, bool) {
 		return t.held(fmt.Sprintf("its VM to run: it is %s. Start it, or %s", vm.Status, howToCancel(t.reboot))), true
 	case node.Status.NodeInfo.BootID == "":
 		return t.held("its kubelet to report a boot ID, without which a reboot cannot be checked"), true
+	case noderole.IsControlPlane(node) && t.missingMembers() != "":
+		return t.waitsFor(t.missingMembers()).WarnAfter(0, reason.RebootHeld), true
 	case t.reboot.Cause != Repair && !retry.IsDue(t.Now):
 		row := t.waitsFor("its next try")
 		row.NextLook = retry.At

@@ -13,7 +13,6 @@ import (
 	"github.com/yc-node/yc-node/controller/internal/control"
 	"github.com/yc-node/yc-node/controller/internal/fleet"
 	"github.com/yc-node/yc-node/internal/noderole"
-	"github.com/yc-node/yc-node/internal/reason"
 	"github.com/yc-node/yc-node/pkg/inventory"
 )
 
@@ -53,9 +52,6 @@ func (f *facts) members(recorded []string) []string {
 
 // noRoomInControlPlane is the part of rule 2 that needs no reading.
 func (t turn) noRoomInControlPlane(l *load) (control.Row, bool) {
-	if missing := t.missingMembers(); missing != "" {
-		return t.waitsFor(missing).WarnAfter(0, reason.RebootHeld), true
-	}
 	row := t.waitsFor("the workers: a control-plane Node goes after them, and alone")
 	row.NextLook = t.newestRequestAt.Add(gatherFor)
 	return row, l.workersCanGo || l.planned > 0 || row.NextLook.After(t.Now)

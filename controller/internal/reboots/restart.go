@@ -105,9 +105,10 @@ func (t turn) sendRestart() control.Row {
 		return t.save(t.record.with(t.reboot), record, "that the Node is not ready for its restart after all", "")
 	case t.vmProblem() != "":
 		return t.held(t.vmProblem())
-	case requestOf(t.node) != t.reboot.Request:
+	case requestOf(t.node) != t.reboot.Request, len(t.readyResidents(t.reboot.Pods)) > len(t.reboot.Pods):
 		t.reboot.Request = requestOf(t.node)
-		return t.save(t.record.with(t.reboot), record, "that the restart serves the newer request too", "")
+		t.reboot.Pods = t.readyResidents(t.reboot.Pods)
+		return t.save(t.record.with(t.reboot), record, "the Node's newer request, or the pods that have become Ready on it", "")
 	}
 	// If it is refused, it keeps its place: with a role missing, the next Node would be drained in vain too.
 	return control.Writing(t.about(), "", control.Write{
