@@ -88,7 +88,7 @@ func (t *term) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, syscall.ECONNREFUSED
 	case w.has(apiDenies) && call.resource == w.deniedResource:
 		err := apierrors.NewForbidden(schema.GroupResource{Resource: call.resource}, call.name, errors.New("the controller's account has no such right"))
-		w.noteRefusal(method, call.key(), err)
+		w.noteRefusal(method, "", err)
 		return reply(nil, err), nil
 	case call.resource == "events":
 		event := call.decode().(*corev1.Event)

@@ -99,7 +99,7 @@ func (h history) build() {
 		&app{name: "ingress", kind: daemonSet, pool: pick(h.dice, "", "edge"), startup: h.seconds(5, 50)},
 		&app{name: "front", replicas: 1 + h.IntN(3), home: pick(h.dice, nil, last), startup: h.seconds(5, 30)},
 	))
-	key := h.expose(front.name, h.policy())
+	key := h.expose(front, h.policy())
 	if h.oneIn(5) && h.isWanted(last) {
 		h.addDeckhouses(last, key)
 	}
@@ -206,7 +206,7 @@ func (h history) befallApp() {
 func (h history) befallService() {
 	existing := all[*corev1.Service](h.world, services)
 	if h.oneIn(4) || len(existing) == 0 {
-		h.expose(pick(h.dice, h.apps...).name, h.policy(), func(service *corev1.Service) {
+		h.expose(pick(h.dice, h.apps...), h.policy(), func(service *corev1.Service) {
 			if h.oneIn(8) {
 				service.Spec.LoadBalancerClass = new("other")
 			}

@@ -337,7 +337,9 @@ func (w *world) answers(m *machine, service *corev1.Service, checks []*lbpb.Heal
 		slices.ContainsFunc(w.pods, func(p *pod) bool { return p.machine == m && p.looksReady && selects(service, p) })
 }
 
-func selects(service *corev1.Service, p *pod) bool { return service.Spec.Selector["app"] == p.app.name }
+func selects(service *corev1.Service, p *pod) bool {
+	return service.Namespace == p.namespace && service.Spec.Selector["app"] == p.app.name
+}
 
 func (w *world) probeTargets() {
 	gone := maps.Clone(w.targets)

@@ -27,7 +27,7 @@ type debt struct {
 	about string
 	// excuse is why the world does not allow it now.
 	excuse string
-	// isSilent says that the operator has asked for the wait, which then needs no Warning.
+	// isSilent says that the wait needs no Warning, as when the operator has asked for it.
 	isSilent bool
 	// from restarts its clocks, and extra lengthens them.
 	from  time.Time
@@ -37,7 +37,7 @@ type debt struct {
 // account is a debt's history.
 type account struct {
 	debt
-	since, excusedAt, unexcusedAt, silentAt time.Time
+	since, excusedAt, excuseSince, silentAt time.Time
 	isWarned                                bool
 }
 
@@ -46,6 +46,9 @@ func (w *world) look() {
 	accounts := map[string]*account{}
 	for _, d := range slices.Concat(w.powerDebts(), w.routeDebts(), w.serviceDebts(), w.groupDebts(), w.otherDebts()) {
 		a := cmp.Or(w.accounts[d.what], &account{since: time.Now()})
+		if a.excuse != d.excuse {
+			a.excuseSince = time.Now()
+		}
 		a.debt, accounts[d.what] = d, a
 		w.judge(a)
 	}
@@ -87,8 +90,6 @@ func (w *world) judge(a *account) {
 	now := time.Now()
 	if a.excuse != "" {
 		a.excusedAt = now
-	} else {
-		a.unexcusedAt = now
 	}
 	if a.isSilent {
 		a.silentAt = now
@@ -100,7 +101,7 @@ func (w *world) judge(a *account) {
 	}
 	began := latest(a.since, a.from, w.leader.began)
 	// With no excuse, and no fault left to name, the deadline below judges it.
-	hasCause := a.excuse != "" && now.Sub(a.unexcusedAt) > patient+a.extra || w.hasLastingFault()
+	hasCause := a.excuse != "" && now.Sub(a.excuseSince) > patient+a.extra || w.hasLastingFault()
 	if hasCause && !a.isWarned && now.Sub(latest(began, a.silentAt)) > patient+a.extra {
 		w.broke("silence", "no Warning stands for %s (%s)", a.what, a.excuse)
 		w.isOverdue = true
@@ -250,7 +251,7 @@ func (w *world) serviceDebts() []debt {
 	hasTargets := slices.ContainsFunc(w.machines, w.isWanted)
 	for _, service := range all[*corev1.Service](w, services) {
 		b := w.balancerOf(service)
-		d := debt{what: "the balancer of " + service.Name, about: "service/production/" + service.Name, from: w.serviceChangedAt[service.UID]}
+		d := debt{what: "the balancer of " + service.Name, about: "service/" + keyOf(service), from: w.serviceChangedAt[service.UID]}
 		switch {
 		case service.Spec.LoadBalancerClass != nil:
 			w.require(!slices.ContainsFunc(w.standing, func(warning warning) bool { return warning.about == d.about }), "theirs", "%s, of another class, has a Warning", service.Name)
@@ -351,10 +352,10 @@ func (w *world) otherDebts() []debt {
 	var debts []debt
 	for _, request := range all[*certificatesv1.CertificateSigningRequest](w, requests) {
 		c := w.claims[request.Name]
-		if len(request.Status.Conditions) > 0 || c.machine.isDeleted {
+		if len(request.Status.Conditions) > 0 {
 			continue
 		}
-		d := debt{what: "approving " + request.Name, about: "node/" + c.machine.name}
+		d := debt{what: "approving " + request.Name, about: "node/" + c.machine.name, isSilent: c.machine.isDeleted}
 		if !c.isTrue() {
 			d.excuse = "the cloud does not confirm it"
 		}

@@ -159,9 +159,9 @@ func (w *world) checkWorkersWentFirst(m *machine) {
 	}
 }
 
-// mustStay is true for a pod that no drain may move.
+// mustStay is true for a pod that no drain may move. One that is Pending has done no work, and has no data.
 func (p *pod) mustStay() bool {
-	return !p.stays() && !p.isTerminating() && (p.kind == barePod || p.kind == job && p.hasRun || p.hasEmptyDir)
+	return !p.stays() && !p.isTerminating() && (p.kind == barePod || p.hasRun && (p.kind == job || p.hasEmptyDir))
 }
 
 func (w *world) mayDelete(p *pod) bool { return w.protectsOnlyProduction && p.namespace == "test" }

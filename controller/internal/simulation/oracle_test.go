@@ -155,7 +155,8 @@ func (w *world) checkEvent(event *corev1.Event) {
 	case "VMStarted":
 		w.require(didWe(start, func(o *operation) bool { return o.err == nil }), "words", "%s is said to have been started by us", about.Name)
 	case "VMRestarted":
-		w.require(didWe(restart, func(*operation) bool { return true }), "words", "%s is said to have been restarted by us", about.Name)
+		// The reason is also that of a boot that made a restart needless.
+		w.require(didWe(restart, func(*operation) bool { return true }) || !strings.HasPrefix(event.Message, "Restarted"), "words", "%s is said to have been restarted by us", about.Name)
 	case "BalancerCreated":
 		w.require(w.created[balancerName(about.UID)], "words", "the balancer of %s is said to have been created", about.Name)
 	}

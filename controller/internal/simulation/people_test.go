@@ -210,10 +210,10 @@ func (w *world) setBudget(a *app, minAvailable int) {
 }
 
 // expose gives an app a Service of type LoadBalancer, and returns its key.
-func (w *world) expose(app string, policy corev1.ServiceExternalTrafficPolicy, changes ...func(*corev1.Service)) string {
+func (w *world) expose(a *app, policy corev1.ServiceExternalTrafficPolicy, changes ...func(*corev1.Service)) string {
 	service := &corev1.Service{
-		ObjectMeta: metav1.ObjectMeta{Namespace: "production", Name: w.next(app + "-")},
-		Spec:       corev1.ServiceSpec{Type: corev1.ServiceTypeLoadBalancer, Selector: map[string]string{"app": app}, ExternalTrafficPolicy: policy},
+		ObjectMeta: metav1.ObjectMeta{Namespace: a.namespace, Name: w.next(a.name + "-")},
+		Spec:       corev1.ServiceSpec{Type: corev1.ServiceTypeLoadBalancer, Selector: map[string]string{"app": a.name}, ExternalTrafficPolicy: policy},
 	}
 	w.addPort(service)
 	if isLocal(service) {

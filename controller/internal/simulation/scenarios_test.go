@@ -87,14 +87,14 @@ func rollScenarios() []scenario {
 		{"an ingress DaemonSet is on two queued Nodes", 2, func(w *world) {
 			w.addWorkers(2, "edge")
 			w.addWorkers(1, "main")
-			w.expose(w.deploy(&app{name: "ingress", kind: daemonSet, pool: "edge", startup: 45 * time.Second}).name, localPolicy)
+			w.expose(w.deploy(&app{name: "ingress", kind: daemonSet, pool: "edge", startup: 45 * time.Second}), localPolicy)
 			w.warmUp()
 			w.askReboot(w.machines[0])
 			w.askReboot(w.machines[1])
 		}},
 		{"a Local Service has both pods on the Node", 1, func(w *world) {
 			m := w.addWorkers(2, "")[0]
-			w.expose(w.deploy(&app{name: "front", replicas: 2, home: m}).name, localPolicy)
+			w.expose(w.deploy(&app{name: "front", replicas: 2, home: m}), localPolicy)
 			w.warmUp()
 			w.askReboot(m)
 		}},
@@ -102,7 +102,7 @@ func rollScenarios() []scenario {
 			w.targetPool = "edge"
 			edge := w.addWorkers(2, "edge")
 			w.addWorkers(1, "main")
-			w.expose(w.deploy(&app{name: "front", replicas: 2, pool: "main"}).name, clusterPolicy)
+			w.expose(w.deploy(&app{name: "front", replicas: 2, pool: "main"}), clusterPolicy)
 			w.warmUp()
 			w.stopVM(edge[1], stop)
 			w.run(90 * time.Second)
@@ -112,7 +112,7 @@ func rollScenarios() []scenario {
 			w.zoneDelay = 2 * time.Minute
 			w.join(&machine{name: "worker-a", subnet: "a1"})
 			w.join(&machine{name: "worker-b", subnet: "b1"})
-			w.expose(w.deploy(&app{name: "ingress", kind: daemonSet}).name, clusterPolicy)
+			w.expose(w.deploy(&app{name: "ingress", kind: daemonSet}), clusterPolicy)
 			w.warmUp()
 			w.askRebootOfAll()
 		}},
@@ -178,7 +178,7 @@ func drainScenarios() []scenario {
 func coreScenarios() []scenario {
 	serving := func(w *world) {
 		w.addWorkers(2, "")
-		w.expose(w.deploy(&app{name: "front", kind: daemonSet}).name, clusterPolicy)
+		w.expose(w.deploy(&app{name: "front", kind: daemonSet}), clusterPolicy)
 		w.warmUp()
 	}
 	afterRestore := func(restartsAPI bool) func(*world) {
@@ -190,7 +190,7 @@ func coreScenarios() []scenario {
 			w.settle()
 			restore(restartsAPI)
 			w.run(interval)
-			w.expose("front", clusterPolicy)
+			w.expose(w.apps[0], clusterPolicy)
 			w.addWorkers(1, "")
 		}
 	}
@@ -199,10 +199,10 @@ func coreScenarios() []scenario {
 			serving(w)
 			isStarved := true
 			for range 12 {
-				w.keepChanging(w.expose("front", clusterPolicy), func() bool { return isStarved })
+				w.keepChanging(w.expose(w.apps[0], clusterPolicy), func() bool { return isStarved })
 			}
 			w.run(time.Minute)
-			key := w.expose("quiet", clusterPolicy)
+			key := w.expose(w.apps[0], clusterPolicy)
 			w.runUntil("the thirteenth is served", func() bool { return publishedAddress(w.objects[services][key].(*corev1.Service)) != "" })
 			isStarved = false
 		}},
@@ -241,7 +241,7 @@ func coreScenarios() []scenario {
 			serving(w)
 			w.deniedResource = services
 			w.begin(apiDenies)
-			w.expose("front", clusterPolicy)
+			w.expose(w.apps[0], clusterPolicy)
 			w.run(patient + time.Minute)
 			w.lift(apiDenies)
 		}},
@@ -256,7 +256,7 @@ func coreScenarios() []scenario {
 			w.balancerQuota = 1
 			serving(w)
 			for range 300 {
-				w.expose("front", clusterPolicy)
+				w.expose(w.apps[0], clusterPolicy)
 			}
 			w.run(2 * time.Minute)
 		}},
@@ -266,7 +266,7 @@ func coreScenarios() []scenario {
 			w.addWorkers(1, "")
 			w.settle()
 			w.throttleNext = "NetworkLoadBalancerService/Create"
-			w.expose("front", clusterPolicy)
+			w.expose(w.apps[0], clusterPolicy)
 		}},
 		{"a VM is deleted before its certificate and its reboot", 0, func(w *world) {
 			m := w.addWorkers(3, "")[0]
