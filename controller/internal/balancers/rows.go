@@ -52,7 +52,8 @@ func (d *decider) writeBalancer(object reason.Object, before, after *cloud.Balan
 		Cloud: cloud.WriteBalancer{Folder: d.FolderID, Before: before, After: after}, Verb: verb, What: what, Change: why, Failure: reason.BalancerFailed,
 	})
 	// These two cut traffic, and a cache may be behind.
-	row.Unconfirmed = verb == detach && !d.areServicesConfirmed || verb == control.Delete && !(d.areServicesConfirmed && d.isPauseConfirmed)
+	mayDelete := d.areServicesConfirmed && d.isPauseConfirmed
+	row.Unconfirmed = verb == detach && !d.areServicesConfirmed || verb == control.Delete && !mayDelete
 	if row.Unconfirmed && d.confirmErr != nil {
 		row.Message = fmt.Sprintf("Cannot %s %s for now: %v", verb.Plain, what, d.confirmErr)
 		row = d.Unreadable(row, reason.ReadFailed)

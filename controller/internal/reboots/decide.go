@@ -142,7 +142,7 @@ func (t turn) next() control.Row {
 // complete adds what every row of a Node has.
 func (t turn) complete(row control.Row) control.Row {
 	row.Unconfirmed = len(row.Writes) > 0 && !t.readAt.Equal(t.Now)
-	if !t.readAt.IsZero() && (row.NextLook.IsZero() || t.nextReading.At.Before(row.NextLook)) {
+	if t.nextReading.At.After(t.Now) && (!row.NextLook.After(t.Now) || t.nextReading.At.Before(row.NextLook)) {
 		row.NextLook = t.nextReading.At
 	}
 	// The Warning of a drain that gave up stands through the tries that follow. Alerts go by its reason, so that stays too.

@@ -35,6 +35,8 @@ type progress struct {
 	nextReading control.Backoff
 	seen        *corev1.Node
 	firstReadAt time.Time
+	// blocked is the row of a queued Node that its last reading has backed off. It outlasts that reading.
+	blocked *control.Row
 
 	// Each is zero unless that is so now.
 	cordonedAt, refusedSince, leftBalancersAt, backSince time.Time
@@ -83,6 +85,10 @@ func (f *facts) track(before map[types.UID]*nodeFacts) {
 			// A reading for a planned reboot has nothing that a repair needs.
 			isRepair := needsRepair && f.Now.Sub(known.silentSince) >= f.RepairAfter
 			known.enter(stage{key: fmt.Sprint(known.request, isRepair)})
+			// Thousands of Nodes can be queued, and their pods must not all stay in memory.
+			if f.Now.Sub(known.readAt) > f.Intervals(2) {
+				known.reading = reading{}
+			}
 		}
 	}
 }
@@ -159,7 +165,9 @@ func (t turn) noteDrain() {
 // scheduleReading reads a Node less often the longer it has been in one stage, and backs one off that rule 3 stops.
 func (t turn) scheduleReading() {
 	if t.record.place(t.reboot.UID) < 0 {
-		if _, isBackedOff := t.backedOff(); isBackedOff {
+		t.blocked = nil
+		if row, isBackedOff := t.backedOff(); isBackedOff {
+			t.blocked = &row
 			t.nextReading = t.nextReading.Failed(t.Now, t.Intervals(3), t.LongestWait())
 			return
 		}

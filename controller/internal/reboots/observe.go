@@ -73,12 +73,15 @@ func (c *controller) Observe(ctx context.Context, m control.Moment) control.Fact
 		}
 	}
 	// Each reading may free a place for the next Node, so the queue is decided again after it.
-	for count := 0; count < queuedReadings || m.IsPreview && count < len(m.Nodes); count++ {
-		_, toRead := f.decideQueue()
-		if len(toRead) == 0 {
-			break
+	left := queuedReadings
+	if m.IsPreview {
+		left = len(m.Nodes)
+	}
+	for _, toRead := f.decideQueue(); left > 0 && len(toRead) > 0; _, toRead = f.decideQueue() {
+		for _, t := range toRead[:min(left, len(toRead))] {
+			read(t)
+			left--
 		}
-		read(toRead[0])
 	}
 	return f
 }

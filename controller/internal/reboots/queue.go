@@ -29,8 +29,8 @@ func (f *facts) needsRepair(node *corev1.Node) bool {
 	return vm != nil && vm.Status == inventory.Running && !slices.Contains(f.stored.Unrepaired, vm.ID)
 }
 
-// queue returns the waiting Nodes in order: workers before the control plane, urgent ones first, and
-// a Node that gave up its turn or was restarted lately after the others, so that it starves none.
+// queue returns the waiting Nodes in order: urgent workers, other workers, the control plane, and those that
+// have given up a turn. A VM that was restarted lately follows its like, so that one which keeps asking starves none.
 func (f *facts) queue() (queue []turn) {
 	for _, node := range f.Nodes {
 		known := f.nodes[node.UID]
@@ -47,6 +47,8 @@ func (f *facts) queue() (queue []turn) {
 	}
 	rank := func(t turn) int {
 		switch node := f.Node(t.reboot.Node); {
+		case t.hasGivenUp():
+			return 3
 		case noderole.IsControlPlane(node):
 			return 2
 		case isUrgent(node):
@@ -63,6 +65,8 @@ func (f *facts) queue() (queue []turn) {
 	})
 	return queue
 }
+
+func (t turn) hasGivenUp() bool { return t.record.postponement(t.reboot.UID).UID != "" }
 
 // load is what rule 1 counts.
 type load struct {
@@ -132,13 +136,14 @@ func (t turn) admit(node *corev1.Node, l *load) (row control.Row, needsReading b
 		return row, false
 	}
 	isDue := t.nextReading.IsDue(t.Now)
-	if row, isBlocked := t.backedOff(); isBlocked {
-		return row, isDue
+	if t.blocked != nil {
+		return *t.blocked, isDue
 	}
-	isWorker := t.reboot.Cause != Repair && !noderole.IsControlPlane(node)
+	isWorker := t.reboot.Cause != Repair && !noderole.IsControlPlane(node) && !t.hasGivenUp()
 	if row, isFull := t.noRoom(node, l); isFull {
 		l.workersCanGo = l.workersCanGo || isWorker && t.isInWindow(node)
-		return row, false
+		// It is read once all the same, so that a pod in the way is told of before its turn.
+		return row, t.firstReadAt.IsZero() && t.reboot.Cause != Repair && t.isInWindow(node)
 	}
 	if t.readAt.IsZero() {
 		l.add(t.reboot, node)
@@ -183,11 +188,9 @@ func (t turn) cannotGo(node *corev1.Node) (control.Row, bool) {
 	return control.Row{}, false
 }
 
-// backedOff is rule 3, by the last reading. Such a Node delays no other.
+// backedOff is rule 3, for a reading that has just been made. Such a Node delays no other.
 func (t turn) backedOff() (control.Row, bool) {
 	switch {
-	case t.readAt.IsZero():
-		return control.Row{}, false
 	case errors.Is(t.err, balancers.ErrNotRead):
 		return control.Row{}, false
 	case t.err != nil:

@@ -100,6 +100,10 @@ func (f facts) routeRow(node *corev1.Node, o outcome) control.Row {
 		row = control.Waiting(row.About, "The Node's route waits for a write to the route table. `yc-node-controller doctor` shows what holds that up.")
 		row = row.WarnAfter(f.LongestWait(), reason.RouteFailed)
 		row.State = stateWaiting
+		// The Warning of a route that has failed stands through the next try.
+		if fleet.Condition(node, corev1.NodeNetworkUnavailable).Reason == reasonNoRoute {
+			row.Limit = 0
+		}
 	}
 	return row
 }

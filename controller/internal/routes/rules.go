@@ -21,6 +21,9 @@ import (
 // deckhouseLabel has the Node's name. Deckhouse's CCM knows its routes by it, so ours carry it too.
 const deckhouseLabel = "yandex.cpi.flant.com/node-role"
 
+// reasonNoRoute is upstream's.
+const reasonNoRoute = "NoRouteCreated"
+
 // Rules are the operator's settings.
 type Rules struct {
 	// Cluster is the value of cloud.LabelCluster.
@@ -233,7 +236,7 @@ func condition(node *corev1.Node, o outcome) *corev1.NodeCondition {
 		wanted.Message = "The Node's pod CIDR has a route to its VM."
 	case o.err != nil:
 		wanted.Status = corev1.ConditionTrue
-		wanted.Reason = "NoRouteCreated"
+		wanted.Reason = reasonNoRoute
 		wanted.Message = "The Node's pod CIDR has no route to its VM. The Node's Events say why."
 	default:
 		return nil // Its route is being written.
