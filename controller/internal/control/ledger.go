@@ -168,6 +168,7 @@ func (l *ledger) want(rows []Row, now time.Time) (wanted []*entry, unconfirmed m
 		isKept := e.err != nil && !e.succeeded && now.Sub(e.wantedAt) < l.env.Intervals(3)
 		return !isWanted[on] && e.flight == nil && !isKept
 	})
+	l.dropIdleHolds()
 	return wanted, unconfirmed
 }
 

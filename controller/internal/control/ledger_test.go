@@ -15,12 +15,12 @@ import (
 	"github.com/yc-node/yc-node/internal/reason"
 )
 
-// bench runs a ledger on a fake clock, with a pass every 100 ms.
+// bench runs a ledger on a fake clock, with passes at a steady pace.
 type bench struct {
-	ledger   *ledger
-	takes    time.Duration
-	answer   func(name string) error
-	warnings []reason.Notice
+	ledger       *ledger
+	every, takes time.Duration
+	answer       error
+	warnings     []reason.Notice
 
 	mu                     sync.Mutex
 	sent                   map[string]int
@@ -49,12 +49,12 @@ func (r request) Send(ctx context.Context, _ *cloud.Cloud) (cloud.Operation, err
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.inFlight--
-	return cloud.Operation{Done: true}, b.answer(r.Name)
+	return cloud.Operation{Done: true}, b.answer
 }
 
 func newBench(takes time.Duration, answer error) *bench {
 	env := &Env{Common: Common{Interval: 10 * time.Second}}
-	return &bench{ledger: newLedger(env, nil, 0), takes: takes, answer: func(string) error { return answer }, sent: map[string]int{}}
+	return &bench{ledger: newLedger(env, nil, 0), every: 100 * time.Millisecond, takes: takes, answer: answer, sent: map[string]int{}}
 }
 
 // rows wants a write on each of so many things.
@@ -67,7 +67,7 @@ func (b *bench) rows(count int, verb Verb, content string) (rows []Row) {
 }
 
 func (b *bench) run(t *testing.T, span time.Duration, decide func(Moment) []Row) {
-	for end := time.Now().Add(span); time.Now().Before(end); time.Sleep(100 * time.Millisecond) {
+	for end := time.Now().Add(span); time.Now().Before(end); time.Sleep(b.every) {
 		m := Moment{Now: time.Now()}
 		b.ledger.begin(&m, func(reason.Notice) {})
 		rows := decide(m)
@@ -98,6 +98,7 @@ func TestFailuresDoNotGrowWithTheObjects(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			b := newBench(time.Millisecond, &cloud.AnswerError{Code: test.code, Message: test.message})
+			b.every = time.Second
 			rows := b.rows(100, Create, "")
 			b.run(t, 3*time.Minute, func(Moment) []Row { return rows })
 			if b.total() > test.mostSent || len(b.warnings) != test.warnings || !strings.Contains(b.warnings[0].Message, test.advice) {
@@ -111,6 +112,18 @@ func TestOneThrottledCallIsNoWarningAndIsSoonSentAgain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := newBench(time.Millisecond, &cloud.AnswerError{Code: codes.ResourceExhausted, Message: "Too many requests"})
 		b.run(t, 2*time.Second, func(Moment) []Row { return b.rows(1, Create, "") })
+		if b.total() != 2 || len(b.warnings) > 0 {
+			t.Errorf("sent %d, with the Warnings %v", b.total(), b.warnings)
+		}
+	})
+}
+
+func TestAnOldRefusalIsNoWarningOnANewWrite(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBench(time.Second, &cloud.AnswerError{Code: codes.ResourceExhausted, Message: "Quota limit"})
+		b.run(t, 2*time.Second, func(Moment) []Row { return b.rows(1, Create, "") })
+		b.run(t, time.Minute, func(Moment) []Row { return nil })
+		b.run(t, time.Second/2, func(Moment) []Row { return b.rows(1, Create, "") })
 		if b.total() != 2 || len(b.warnings) > 0 {
 			t.Errorf("sent %d, with the Warnings %v", b.total(), b.warnings)
 		}

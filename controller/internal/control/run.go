@@ -21,7 +21,7 @@ const (
 	observeTimeout = 2 * time.Minute
 	// shortestPause makes one pass of changes that come within moments.
 	shortestPause = 20 * time.Millisecond
-	// beatEvery lets the loop show that it turns, whatever --interval is.
+	// beatEvery lets the loop show that it turns, and a failing watch be reported, whatever --interval is.
 	beatEvery = 10 * time.Second
 	// sharedSource names the Warnings of SharedRows.
 	sharedSource = "shared"
@@ -62,6 +62,7 @@ func (r *Runner) Run(ctx context.Context) {
 		running.Go(func() { r.work(ctx, workers[i]) })
 	}
 	running.Go(func() { wait.UntilWithContext(ctx, func(context.Context) { r.beat(workers) }, beatEvery) })
+	running.Go(func() { wait.UntilWithContext(ctx, func(context.Context) { r.reportShared() }, beatEvery) })
 	wait.NonSlidingUntilWithContext(ctx, func(ctx context.Context) { r.list(ctx, workers) }, r.Env.Interval)
 	running.Wait()
 
@@ -77,17 +78,25 @@ func (r *Runner) list(ctx context.Context, workers []*worker) {
 		return
 	}
 	r.inventory.Store(inventory)
+	r.Gauges.showListings(inventory)
+	r.reportShared()
+	for _, w := range workers {
+		cluster.Signal(w.ledger.wake)
+	}
+}
+
+func (r *Runner) reportShared() {
+	inventory := r.inventory.Load()
+	if inventory == nil {
+		return
+	}
 	rows := r.SharedRows(inventory)
 	new(waitClock).judge(rows, time.Now())
 	r.Reporter.Standing(sharedSource, warningsOf(rows))
-	r.Gauges.showListings(inventory)
 	if slices.ContainsFunc(rows, func(row Row) bool { return row.Warning == reason.WatchFailed }) {
 		r.Health.Set(false, "leading, with a cache that is not current")
 	} else {
 		r.Health.Set(true, "leading")
-	}
-	for _, w := range workers {
-		cluster.Signal(w.ledger.wake)
 	}
 }
 

@@ -54,6 +54,24 @@ func (k *kindState) succeeded(e *entry) {
 	}
 }
 
+// dropIdleHolds forgets a refusal that no write waits behind, since it says nothing of a write that comes next week.
+func (l *ledger) dropIdleHolds() {
+	hasWrites, hasCreates := map[*kindState]bool{}, map[*kindState]bool{}
+	for _, e := range l.entries {
+		kind := l.kindOf(e)
+		hasWrites[kind] = true
+		hasCreates[kind] = hasCreates[kind] || e.write.Verb == Create
+	}
+	for _, kind := range l.kinds {
+		if !hasWrites[kind] {
+			kind.throttle = hold{}
+		}
+		if !hasCreates[kind] {
+			kind.quota = hold{}
+		}
+	}
+}
+
 func (h *hold) refused(err error, now time.Time, first, longest time.Duration) {
 	if h.err == nil {
 		h.since = now

@@ -77,7 +77,7 @@ func (t turn) evictions(pods sortedPods) evictions {
 		write := control.Write{Cluster: request, Verb: evict, What: "the pod " + name}
 		switch {
 		case kept[pod.UID] != "":
-			e.isMoving = true
+			e.isMoving = e.isMoving || slices.ContainsFunc(t.services, func(s service) bool { return s.selects(pod) && t.anotherCouldServe(s) })
 			e.waitsFor = appendOnce(e.waitsFor, kept[pod.UID])
 			continue
 		case t.unprotected[pod.Namespace] && isBudgetsRefusal:

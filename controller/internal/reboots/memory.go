@@ -168,7 +168,11 @@ func (t turn) scheduleReading() {
 		t.blocked = nil
 		if row, isBackedOff := t.backedOff(); isBackedOff {
 			t.blocked = &row
-			t.nextReading = t.nextReading.Failed(t.Now, t.Intervals(3), t.LongestWait())
+			first := t.Intervals(3)
+			if t.err != nil {
+				first = t.Intervals(1) / 2
+			}
+			t.nextReading = t.nextReading.Failed(t.Now, first, t.LongestWait())
 			return
 		}
 	}

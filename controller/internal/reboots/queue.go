@@ -136,10 +136,13 @@ func (t turn) admit(node *corev1.Node, l *load) (row control.Row, needsReading b
 		return row, false
 	}
 	isDue := t.nextReading.IsDue(t.Now)
+	isWorker := t.reboot.Cause != Repair && !noderole.IsControlPlane(node) && !t.hasGivenUp()
+	// The control plane waits for a worker that may soon go, and not for one that is stuck.
+	maySoonGo := isWorker && t.Now.Sub(t.firstReadAt) < t.BootTimeout
 	if t.blocked != nil {
+		l.workersCanGo = l.workersCanGo || maySoonGo && t.blocked.Warning == reason.ReadFailed
 		return *t.blocked, isDue
 	}
-	isWorker := t.reboot.Cause != Repair && !noderole.IsControlPlane(node) && !t.hasGivenUp()
 	if row, isFull := t.noRoom(node, l); isFull {
 		l.workersCanGo = l.workersCanGo || isWorker && t.isInWindow(node)
 		// It is read once all the same, so that a pod in the way is told of before its turn.
@@ -150,8 +153,7 @@ func (t turn) admit(node *corev1.Node, l *load) (row control.Row, needsReading b
 		return t.waitsFor("its turn"), true
 	}
 	if hold := t.whatHolds(); hold != "" {
-		// The control plane waits for a worker that will soon go, and not for one that is stuck.
-		l.workersCanGo = l.workersCanGo || isWorker && t.Now.Sub(t.firstReadAt) < t.BootTimeout
+		l.workersCanGo = l.workersCanGo || maySoonGo
 		return t.held(hold), isDue
 	}
 	l.add(t.reboot, node)
