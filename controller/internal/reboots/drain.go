@@ -98,6 +98,9 @@ func (t turn) emptyNode(pods sortedPods) step {
 		return step{waitsFor: cmp.Or(control.Some(e.waitsFor), others), writes: e.writes}
 	case len(pods.terminating) > 0:
 		return step{waitsFor: "the pod " + cluster.FullName(pods.terminating[0]) + " to end"}
+	case t.budgetAgainst(pods.cameBack) != nil:
+		return step{waitsFor: fmt.Sprintf("the disruption budget %s to allow the loss of the pods that tolerate the cordon and have come back, such as %s",
+			cluster.FullName(t.budgetAgainst(pods.cameBack)), cluster.FullName(pods.cameBack[0]))}
 	case len(t.volumes) > 0 && !fleet.IsUnreachable(t.node):
 		// With no kubelet nothing unmounts them, and the restart does.
 		return step{waitsFor: fmt.Sprintf("the volume %s to detach (the VolumeAttachment %s)", cluster.VolumeName(t.volumes[0]), t.volumes[0].Name)}
@@ -110,7 +113,8 @@ func (t turn) emptyNode(pods sortedPods) step {
 // isRefused reports whether the Node has pods to evict, and nothing is under way that would let one go.
 func (t turn) isRefused(pods sortedPods) bool {
 	canEvict := t.err == nil && t.pauseErr == nil && t.pause == "" && t.node.Spec.Unschedulable
-	return canEvict && len(pods.toEvict) > 0 && !t.evictions(pods).isMoving
+	hasPods := len(pods.toEvict) > 0 || t.budgetAgainst(pods.cameBack) != nil
+	return canEvict && hasPods && !t.evictions(pods).isMoving
 }
 
 func (t turn) isStalled(pods sortedPods) bool {

@@ -41,6 +41,14 @@ func (t turn) budgetOf(pod *corev1.Pod) *budget {
 	return nil
 }
 
+// budgetAgainst returns a budget that does not let some pods go all at once, or nil.
+func (t turn) budgetAgainst(pods []*corev1.Pod) *budget {
+	if i := slices.IndexFunc(t.budgets, func(b *budget) bool { return !t.unprotected[b.Namespace] && !b.allowsAll(pods) }); i >= 0 {
+		return t.budgets[i]
+	}
+	return nil
+}
+
 // evictions is what a drain can do now about the pods that have yet to go.
 type evictions struct {
 	writes []control.Write
@@ -111,6 +119,10 @@ func (t turn) isOnItsWay(pod *corev1.Pod) bool {
 // stuckOn fills in what a drain that gives up must not run into again.
 func (t turn) stuckOn(p Postponement, pods sortedPods) Postponement {
 	remaining := t.firstToGo(pods)
+	haveNoOtherNode := t.budgetAgainst(pods.cameBack) != nil
+	if haveNoOtherNode {
+		remaining = slices.Concat(remaining, pods.cameBack)
+	}
 	p.Workloads = nil
 	p.Leaving = nil
 	p.NoRoom = nil
@@ -136,7 +148,7 @@ func (t turn) stuckOn(p Postponement, pods sortedPods) Postponement {
 			siblings = append(siblings, s.pods...)
 		}
 	}
-	if slices.ContainsFunc(siblings, hasNoRoom) {
+	if haveNoOtherNode || slices.ContainsFunc(siblings, hasNoRoom) {
 		p.NoRoom = new(t.room(remaining))
 	}
 	return p
@@ -182,7 +194,7 @@ func (t turn) stillStuck(pods sortedPods) string {
 	// The pod that was evicted has come back to this Node, so its budget is open for one pod again.
 	room := t.room(hard)
 	isAsBefore := room.Nodes <= p.NoRoom.Nodes && room.Budgets == p.NoRoom.Budgets
-	canAllGo := len(t.lastPodsOfServices(pods)) == 0 && !slices.ContainsFunc(t.budgets, func(b *budget) bool { return !b.allowsAll(hard) })
+	canAllGo := len(t.lastPodsOfServices(pods)) == 0 && t.budgetAgainst(hard) == nil
 	if isAsBefore && !canAllGo {
 		return "another Node with room for the pod " + cluster.FullName(hard[0]) + ", or a change of its budget" + orAskAgain
 	}

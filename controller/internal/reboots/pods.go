@@ -34,6 +34,8 @@ const (
 // sortedPods is a Node's pods, by what a drain does with them.
 type sortedPods struct {
 	toEvict, terminating, staying []*corev1.Pod
+	// cameBack are those of staying that have replaced an evicted pod here, since they ignore the cordon.
+	cameBack []*corev1.Pod
 	// blockers has the names of the pods that rule 3 is about.
 	blockers map[blocker][]string
 }
@@ -59,6 +61,10 @@ func (t turn) sortPods() sortedPods {
 		case t.stays(pod):
 			s.staying = append(s.staying, pod)
 			continue
+		case t.hasComeBack(pod):
+			s.staying = append(s.staying, pod)
+			s.cameBack = append(s.cameBack, pod)
+			continue
 		case pod.DeletionTimestamp == nil:
 			s.toEvict = append(s.toEvict, pod)
 		case fleet.IsUnreachable(t.node):
@@ -79,11 +85,14 @@ func (t turn) stays(pod *corev1.Pod) bool {
 	isSkipped := t.SkipPods != nil && t.SkipPods.Matches(labels.Set(pod.Labels))
 	// Evicting our own last replica could leave nobody to finish the reboot.
 	isOurs := pod.Namespace == t.Namespace && pod.Labels["app.kubernetes.io/name"] == "yc-node" && pod.Labels["app.kubernetes.io/component"] == "controller"
-	// A pod that ignores the cordon may replace its evicted self here, again and again.
+	return isResident || isSkipped || isOurs
+}
+
+// hasComeBack is true for a pod that ignores the cordon, and may replace its evicted self here again and again.
+func (t turn) hasComeBack(pod *corev1.Pod) bool {
 	unschedulable := &corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
 	isNew := t.record.place(t.reboot.UID) >= 0 && !pod.CreationTimestamp.Time.Before(t.reboot.Since.Truncate(time.Second))
-	cameBack := isNew && cluster.Tolerates(pod, unschedulable) && t.blocks(pod) == ""
-	return isResident || isSkipped || isOurs || cameBack
+	return isNew && pod.DeletionTimestamp == nil && cluster.Tolerates(pod, unschedulable) && t.blocks(pod) == ""
 }
 
 // blocks is rule 3.

@@ -20,6 +20,9 @@ import (
 // `kubectl annotate` reaches the Nodes in order of name, which often puts it first.
 const gatherFor = 5 * time.Second
 
+// longestSilence is more than two of a kubelet's renewals, which are 10 s apart.
+const longestSilence = 25 * time.Second
+
 const sizeSetting = "--control-plane-size (the chart's controller.reboots.controlPlaneSize)"
 
 func (f *facts) controlPlane() (nodes []*corev1.Node) {
@@ -87,6 +90,16 @@ func (t turn) quorumProblem() string {
 	return problem
 }
 
+func runsEtcd(node *corev1.Node, pods []*corev1.Pod) bool {
+	return slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return cluster.IsStatic(pod) && pod.Name == "etcd-"+node.Name })
+}
+
+// hasEtcdRole is for RKE2, where only some Nodes of the control plane may run etcd.
+func hasEtcdRole(node *corev1.Node) bool {
+	_, has := node.Labels["node-role.kubernetes.io/etcd"]
+	return has
+}
+
 func (t turn) memberProblem(other *corev1.Node) string {
 	member, wasRead := t.otherMembers[other.UID]
 	name := "the control-plane Node " + other.Name
@@ -94,8 +107,12 @@ func (t turn) memberProblem(other *corev1.Node) string {
 	case !wasRead || !fleet.IsReady(other):
 		return name + " to be Ready"
 	case member.status != "" && member.status != inventory.Running:
-		// A Node stays Ready for most of a minute after its VM has gone.
+		// A Node stays Ready for most of a minute after its VM has gone, or has hung.
 		return fmt.Sprintf("the VM of %s to run: it is %s", name, member.status)
+	case !member.renewedAt.IsZero() && t.Now.Sub(member.renewedAt) > longestSilence:
+		return "the kubelet of " + name + " to renew its Lease. If it does, its clock is behind"
+	case runsEtcd(t.node, t.pods) && !runsEtcd(other, member.pods) && hasEtcdRole(other) == hasEtcdRole(t.node):
+		return name + " to have a static pod of etcd, as this one has"
 	}
 	for _, pod := range member.pods {
 		if cluster.IsStatic(pod) && !podutils.IsPodReady(pod) {

@@ -48,8 +48,9 @@ type reading struct {
 
 // member is another Node of the control plane. status is empty where it has no VM that we know.
 type member struct {
-	status inventory.Status
-	pods   []*corev1.Pod
+	status    inventory.Status
+	pods      []*corev1.Pod
+	renewedAt time.Time
 }
 
 // reader is one part of a reading. Each fills in its fields of the turn.
@@ -128,7 +129,8 @@ func (c *controller) readVolumes(ctx context.Context, t turn) (err error) {
 }
 
 func (c *controller) readBudgets(ctx context.Context, t turn) error {
-	toEvict := t.sortPods().toEvict
+	pods := t.sortPods()
+	toEvict := slices.Concat(pods.toEvict, pods.cameBack)
 	t.unprotected = map[string]bool{}
 	for _, pod := range toEvict {
 		if _, wasRead := t.unprotected[pod.Namespace]; wasRead {
@@ -210,7 +212,11 @@ func (c *controller) readControlPlane(ctx context.Context, t turn) error {
 		if err != nil {
 			return err
 		}
-		t.otherMembers[other.UID] = member{status, pods}
+		renewedAt, err := c.env.Cluster.LeaseRenewedAt(ctx, other.Name)
+		if err != nil {
+			return err
+		}
+		t.otherMembers[other.UID] = member{status, pods, renewedAt}
 	}
 	return nil
 }
