@@ -30,6 +30,7 @@ var _ = Describe("The controller says what is true", func() {
 		for _, resource := range []string{"route table", "target group"} {
 			Eventually(controller.LogRecords).WithArguments("OperationStuck").Should(ContainElement(HaveField("Message", And(ContainSubstring(resource), ContainSubstring("opr0")))))
 		}
+		Eventually(Warnings(controller, "OperationStuck")).Should(BeNumerically(">=", 2))
 		suite.ExpectThroughListings(5, Warnings(controller, "OperationStuck"), BeNumerically(">=", 2))
 		suite.Cloud.SetFaults(fakecloud.Faults{})
 		Eventually(Warnings(controller, "OperationStuck")).Should(BeZero())
@@ -78,7 +79,7 @@ var _ = Describe("The controller says what is true", func() {
 
 		plan := func() string { return Finished(launch(harness.Launch{Command: "plan", Env: env})).Stdout() }
 		Eventually(plan).Should(ContainSubstring("BalancerFailed"))
-		Expect(plan()).To(And(ContainSubstring("Will create the load balancer"), Not(ContainSubstring("Created"))))
+		Expect(plan()).To(And(ContainSubstring("Will create the external load balancer"), Not(ContainSubstring("Created"))))
 	})
 
 	It("of a throttled call, which is no spent quota and is soon made again", func() {

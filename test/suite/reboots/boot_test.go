@@ -22,7 +22,7 @@ var _ = Describe("A bad boot", func() {
 		controller := start("--boot-timeout=2s")
 
 		suite.ExpectWarning("worker-1", "BootTimedOut", "default/cni")
-		suite.ExpectThroughListings(5, Warnings(controller, "BootTimedOut"), Equal(1.0))
+		expectStanding(controller, "BootTimedOut", 5)
 		Expect(suite.Events("worker-2", "DrainStarted")()).To(BeEmpty())
 		first.Kubelet.ReleasePods()
 		suite.ExpectRebooted(first.VM, second.VM)

@@ -58,6 +58,9 @@ var _ = Describe("A controller that is interrupted", func() {
 		deploy(1, 1, "worker")
 		request("worker")
 	})
+	record := func() string {
+		return suite.Kubectl("--namespace=kube-system", "get", "configmap", "yc-node-reboots", `-o=jsonpath={.data.record\.json}`)
+	}
 	expectOneReboot := func() {
 		GinkgoHelper()
 		Eventually(suite.Node("worker")).Should(BeUntouched())
@@ -70,6 +73,9 @@ var _ = Describe("A controller that is interrupted", func() {
 	for n := range int64(writesOfAReboot) {
 		It(fmt.Sprintf("by SIGKILL after write %d leaves its successor one restart in all", n+1), func() {
 			Finished(interrupt(n+1, syscall.SIGKILL, "--leader-elect=false"))
+			// These two notice a reboot that has come to make more writes, or fewer.
+			Expect(restarts() == 1).To(Equal(n+1 > writesBeforeRestart))
+			Expect(strings.Contains(record(), `"phase"`)).To(Equal(n+1 < writesOfAReboot))
 			start("--leader-elect=false")
 			expectOneReboot()
 		})

@@ -47,7 +47,7 @@ var _ = Describe("A drain", func() {
 		start()
 
 		Eventually(suite.Node("worker")).Should(HaveField("Spec.Unschedulable", true))
-		Eventually(evictions("web", http.StatusTooManyRequests)).ShouldNot(BeEmpty())
+		suite.ExpectThroughListings(5, suite.Node("worker"), HaveField("Spec.Unschedulable", true))
 		suite.Kubectl("patch", "pdb", "web", "--type=merge", `--patch={"spec":{"maxUnavailable":1}}`)
 		suite.ExpectRebooted(worker.VM)
 	})
@@ -102,17 +102,16 @@ var _ = Describe("A drain", func() {
 			stuck := Must(suite.Pods("app=stuck")())[0].Name
 			suite.Kubectl("patch", "pod", stuck, `--patch={"metadata":{"finalizers":["example.com/never"]}}`)
 			request("worker")
-			controller := start("--drain-timeout=3s")
+			controller := start("--drain-stall-timeout=2s")
 
-			suite.ExpectWarning("worker", "DrainTimedOut", "default/"+stuck)
+			suite.ExpectWarning("worker", "DrainBlocked", "default/"+stuck, "Terminating")
 			Eventually(suite.ReadyPods("app=web")).Should(ConsistOf("worker"))
-			// An alert is for one reason, so another reason would start its wait afresh.
-			suite.ExpectThroughListings(25, Warnings(controller, "DrainTimedOut"), Equal(1.0))
+			expectStanding(controller, "DrainBlocked", 20)
 			Expect(evictions("web", http.StatusCreated)()).To(HaveLen(1))
 
 			suite.Kubectl("patch", "pod", stuck, `--patch={"metadata":{"finalizers":null}}`)
 			suite.ExpectRebooted(worker.VM)
-			Eventually(Warnings(controller, "DrainTimedOut")).Should(BeZero())
+			Eventually(Warnings(controller, "DrainBlocked")).Should(BeZero())
 		})
 
 		It("for two pods under minAvailable 1 on the only Node evicts one once, and its Warning outlasts the leader", func() {
@@ -123,11 +122,10 @@ var _ = Describe("A drain", func() {
 
 			suite.ExpectWarning("worker", "DrainBlocked", "budget default/web", "controller.reboots.protectedNamespaces")
 			Eventually(suite.ReadyPods("app=web")).Should(HaveLen(2))
-			suite.ExpectThroughListings(15, Warnings(controller, "DrainBlocked"), Equal(1.0))
+			expectStanding(controller, "DrainBlocked", 15)
 			Expect(controller.Stop()).To(Succeed())
 			controller = start("--drain-stall-timeout=1s")
-			Eventually(Warnings(controller, "DrainBlocked")).Should(Equal(1.0))
-			suite.ExpectThroughListings(10, Warnings(controller, "DrainBlocked"), Equal(1.0))
+			expectStanding(controller, "DrainBlocked", 10)
 			Expect(evictions("web", http.StatusCreated)()).To(HaveLen(1))
 
 			By("adding a Node for the replacement")
@@ -135,17 +133,21 @@ var _ = Describe("A drain", func() {
 			suite.ExpectRebooted(worker.VM)
 		})
 
-		It("for a budget that lets one of 20 pods go makes no storm of evictions", func() {
+		DescribeTable("makes no storm of evictions", func(hasSecondBudget bool) {
 			const pods = 20
 			deploy(pods, 1, "worker")
+			if hasSecondBudget {
+				suite.Kubectl("create", "poddisruptionbudget", "second", "--selector=app=web", "--max-unavailable=100%")
+				suite.Kubectl("patch", "pdb", "web", "--type=merge", `--patch={"spec":{"maxUnavailable":"100%"}}`)
+			}
 			request("worker")
 			start()
 
-			Eventually(evictions("web", http.StatusTooManyRequests)).ShouldNot(BeEmpty())
-			suite.AwaitListings(25)
+			Eventually(evictions("web", 0)).ShouldNot(BeEmpty())
+			suite.AwaitListings(20)
 			tries := Must(evictions("web", 0)())
-			seconds := time.Since(tries[0].Time).Seconds()
-			Expect(len(tries)).To(BeNumerically("<=", 2*pods+2*seconds))
-		})
+			Expect(len(tries)).To(BeNumerically("<=", 2*pods+2*time.Since(tries[0].Time).Seconds()))
+			Expect(restarts()).To(BeZero())
+		}, Entry("for a budget that lets one of 20 pods go", false), Entry("for two open budgets, under which the API server refuses every eviction", true))
 	})
 })

@@ -93,4 +93,11 @@ func evictions(app string, code int) func() ([]harness.Request, error) {
 	}
 }
 
+// expectStanding waits for a Warning, which must then not lapse: its alert would start waiting afresh.
+func expectStanding(controller *harness.Program, reason string, listings int) {
+	GinkgoHelper()
+	Eventually(Warnings(controller, reason)).Should(Equal(1.0))
+	suite.ExpectThroughListings(listings, Warnings(controller, reason), Equal(1.0))
+}
+
 func restarts() int { return suite.Cloud.Calls(fakecloud.RestartVM) }
