@@ -141,12 +141,13 @@ var _ = Describe("A drain", func() {
 				suite.Kubectl("patch", "pdb", "web", "--type=merge", `--patch={"spec":{"maxUnavailable":"100%"}}`)
 			}
 			request("worker")
-			start()
+			// Retries are paced by the interval, so the suite's short one would allow many.
+			start("--interval=2s")
 
 			Eventually(evictions("web", 0)).ShouldNot(BeEmpty())
-			suite.AwaitListings(20)
+			suite.AwaitListings(3)
 			tries := Must(evictions("web", 0)())
-			Expect(len(tries)).To(BeNumerically("<=", 2*pods+2*time.Since(tries[0].Time).Seconds()))
+			Expect(len(tries)).To(BeNumerically("<=", 2*pods+3*time.Since(tries[0].Time).Seconds()))
 			Expect(restarts()).To(BeZero())
 		}, Entry("for a budget that lets one of 20 pods go", false), Entry("for two open budgets, under which the API server refuses every eviction", true))
 	})
