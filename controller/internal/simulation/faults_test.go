@@ -42,6 +42,9 @@ type faults struct {
 	writesToMishap int
 	mishap         mishap
 
+	// isMended says that a history has no more faults in store.
+	isMended bool
+
 	// troubleBegan and calmAt span the faults, and the backoff that they may have caused.
 	troubleBegan, calmAt time.Time
 }

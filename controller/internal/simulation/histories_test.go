@@ -52,7 +52,11 @@ type history struct {
 
 func (h history) play() {
 	h.build()
-	h.run(h.seconds(5, 60) + pick(h.dice, 0, h.zoneDelay))
+	if h.oneIn(3) {
+		h.beginBusyRoll()
+	} else {
+		h.run(h.seconds(5, 60) + pick(h.dice, 0, h.zoneDelay))
+	}
 	for range 2 + h.IntN(10) {
 		pick(h.dice, h.roll, h.roll, h.befallMachine, h.befallMachine, h.befallMachine, h.befallApp, h.befallService, h.befallService, h.fault, h.fault, h.upheaval)()
 		h.run(pick(h.dice, h.seconds(0, 5), h.seconds(5, 40), h.seconds(20, 120)))
@@ -67,7 +71,7 @@ func (h history) play() {
 
 func (h history) build() {
 	h.options = options{
-		maxReboots: pick(h.dice, 1, 1, 2), maxUnready: h.IntN(2), maxUnreadyForRepair: 1 + h.IntN(2), repairAfter: pick(h.dice, 0, time.Minute),
+		maxReboots: pick(h.dice, 1, 1, 2), maxUnready: h.IntN(2), maxUnreadyForRepair: 1 + h.IntN(2), repairAfter: pick(h.dice, 0, 30*time.Second, time.Minute),
 		zoneDelay: pick(h.dice, 0, 20*time.Second, 2*time.Minute), windowCloses: pick(h.dice, 0, 0, 0, 0, 0, 4*time.Minute),
 		protectsOnlyProduction: h.oneIn(2), targetPool: pick(h.dice, "", "", "", "edge"),
 	}
@@ -102,6 +106,30 @@ func (h history) build() {
 	key := h.expose(front, h.policy())
 	if h.oneIn(5) && h.isWanted(last) {
 		h.addDeckhouses(last, key)
+	}
+}
+
+// beginBusyRoll rolls a cluster that carries traffic, so that whatever follows meets a reboot.
+func (h history) beginBusyRoll() {
+	for len(h.machines) < len(h.members)+2 {
+		h.addWorker()
+	}
+	for range 1 + h.IntN(2) {
+		a := &app{name: fmt.Sprint("app", len(h.apps)), replicas: 2 + h.IntN(2), home: pick(h.dice, nil, pick(h.dice, h.machines...)), startup: h.seconds(3, 40)}
+		a.minAvailable = pick(h.dice, 0, 1)
+		h.expose(h.deploy(a), h.policy())
+	}
+	h.run(time.Minute + h.zoneDelay)
+	h.askRebootOfAll()
+	if h.oneIn(3) {
+		h.logf("FAULT: leaders keep dying")
+		deaths := 5
+		h.every(time.Minute, func() bool {
+			if deaths--; h.writesToMishap <= 0 && !h.isMended {
+				h.writesToMishap, h.mishap = 1+h.world.dice.IntN(6), mishap{lands: !h.world.dice.oneIn(3), killsLeader: true}
+			}
+			return deaths > 0
+		})
 	}
 }
 
@@ -158,7 +186,7 @@ func (h history) befallMachine() {
 		m = busy
 	}
 	pick(h.dice,
-		h.preempt, h.preempt, h.startByHand, h.hang, h.cancelReboot, h.toggleCordon, h.toggleExclusion, h.exempt, h.readdress,
+		h.preempt, h.preempt, h.startByHand, h.hang, h.hang, h.cancelReboot, h.toggleCordon, h.toggleExclusion, h.exempt, h.readdress,
 		func(m *machine) { h.stopVM(m, pick(h.dice, stop, guestStop)) },
 		func(m *machine) {
 			h.preempt(m)
@@ -298,7 +326,7 @@ func (h history) heal() {
 	for _, f := range slices.Sorted(maps.Keys(h.since)) {
 		h.lift(f)
 	}
-	h.writesToMishap = 0
+	h.writesToMishap, h.isMended = 0, true
 	h.setPause(pauseAll, false)
 	h.setPause(pauseReboots, false)
 	for _, m := range h.machines {

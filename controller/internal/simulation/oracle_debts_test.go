@@ -142,6 +142,9 @@ func (w *world) powerDebts() []debt {
 		case hasAnnotation(node, ourCordon) || node.Labels[corev1.LabelNodeExcludeBalancers] == ourLabel:
 			debts = append(debts, debt{what: "undoing the cordon and the label of " + m.name})
 		}
+		if w.isOwedRepair(m) {
+			debts = append(debts, debt{what: "the repair of " + m.name, from: w.queueMovedAt, extra: w.repairAfter + bootTimeout})
+		}
 		if m.status == stopped && w.mayBeStarted(m) && !m.clusterAPI && !hasAnnotation(node, protect) {
 			d := debt{what: "the start of " + m.name, about: about}
 			if !w.pausedAt.IsZero() {
@@ -153,6 +156,12 @@ func (w *world) powerDebts() []debt {
 		}
 	}
 	return debts
+}
+
+func (w *world) isOwedRepair(m *machine) bool {
+	isUnready := func(m *machine) bool { return m.status == running && !w.looksReady(m) }
+	isExempt := m.controlPlane || m.inGroup || m.untied || m.clusterAPI || hasAnnotation(w.node(m), protect) || m.wasRepaired || w.causeOf(m) != ""
+	return w.repairAfter > 0 && isUnready(m) && !isExempt && !w.isHalted() && count(w.machines, isUnready) <= w.maxUnreadyForRepair
 }
 
 func (w *world) isHalted() bool { return !w.pausedAt.IsZero() || !w.rebootsPausedAt.IsZero() }

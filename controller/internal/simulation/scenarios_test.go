@@ -128,6 +128,26 @@ func rollScenarios() []scenario {
 			w.run(90 * time.Second)
 			w.mend(m)
 		}},
+		{"a DaemonSet's pod turns Ready after the drain", 1, func(w *world) {
+			w.zoneDelay = time.Minute
+			m := w.join(&machine{name: "worker-a", subnet: "a1", pool: "edge"})
+			w.join(&machine{name: "worker-b", subnet: "b1"})
+			w.expose(w.deploy(&app{name: "ingress", kind: daemonSet}), clusterPolicy)
+			w.warmUp()
+			w.askReboot(m)
+			w.runUntil("the Node is labeled out", func() bool { return !w.isWanted(m) })
+			w.deploy(&app{name: "late", kind: daemonSet, pool: "edge", startup: 55 * time.Second})
+		}},
+		{"a kubelet hangs, and its restart does not help", 0, func(w *world) {
+			w.repairAfter = time.Minute
+			m := w.addWorkers(3, "")[0]
+			w.warmUp()
+			m.breaksAtBoot = brokenKubelet
+			w.hang(m)
+			w.runUntil("the repair", func() bool { return m.wasRepaired })
+			w.run(2 * bootTimeout)
+			w.require(w.hasWarning("node/"+m.name, "RepairFailed"), "silence", "the repair of %s has not helped", m)
+		}},
 		{"Cluster API owns the Nodes", 0, func(w *world) {
 			w.join(&machine{name: "asked", clusterAPI: true})
 			w.join(&machine{name: "preempted", clusterAPI: true, preemptible: true})
@@ -166,6 +186,22 @@ func drainScenarios() []scenario {
 		{"two pods under one budget are on the only Node", 0, func(w *world) {
 			drain(w, 1, &app{name: "pair", replicas: 2, minAvailable: 1})
 			w.run(severalTries)
+		}},
+		{"stuck workers take turns before the control plane", 1, func(w *world) {
+			w.addControlPlane(1)
+			w.addWorkers(3, "")
+			w.deploy(&app{name: "shut", replicas: 3, minAvailable: 3})
+			w.warmUp()
+			w.askRebootOfAll()
+		}},
+		{"a blocked Node's Warning outlasts a broken watch and a leader", 0, func(w *world) {
+			drain(w, 2, &app{name: "bare", kind: barePod})
+			w.settle()
+			w.breakWatches()
+			w.run(time.Minute)
+			w.setPause(pauseReboots, true)
+			w.endTerm(0)
+			w.run(time.Minute)
 		}},
 		{"a budget lets 40 pods go one by one", 0, func(w *world) {
 			drain(w, 2, &app{name: "many", replicas: 40, minAvailable: 39, startup: 30 * time.Second})
