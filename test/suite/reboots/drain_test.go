@@ -152,3 +152,24 @@ var _ = Describe("A drain", func() {
 		}, Entry("for a budget that lets one of 20 pods go", false), Entry("for two open budgets, under which the API server refuses every eviction", true))
 	})
 })
+
+var _ = It("A budget holds when its pods tolerate the cordon, and come back to the Node that is drained", func() {
+	add("worker")
+	suite.Apply(`
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web}
+spec:
+  replicas: 2
+  selector: {matchLabels: {app: web}}
+  template: {metadata: {labels: {app: web}}, spec: {tolerations: [{operator: Exists}], containers: [{name: web, image: web}]}}
+`)
+	protect("minAvailable: 1", 2)
+	request("worker")
+	start("--drain-stall-timeout=2s")
+
+	suite.ExpectWarning("worker", "DrainBlocked", "budget default/web", "tolerate the cordon")
+	evicted := len(Must(evictions("web", 0)()))
+	suite.ExpectThroughListings(20, evictions("web", 0), HaveLen(evicted))
+	Expect(restarts()).To(BeZero())
+})

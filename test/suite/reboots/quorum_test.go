@@ -1,8 +1,11 @@
 package reboots_test
 
 import (
+	"time"
+
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/yc-node/yc-node/test/harness"
 	. "github.com/yc-node/yc-node/test/suite/support"
@@ -54,6 +57,30 @@ var _ = Describe("The control plane", func() {
 		suite.ExpectWarning("control-1", "RebootHeld", "etcd-control-3")
 		Expect(suite.Events("", "DrainStarted")()).To(BeEmpty())
 		members[2].Kubelet.ReleasePods()
+		suite.ExpectRebooted(members[0].VM)
+	})
+
+	It("loses no member while another has no pod of etcd at all", func() {
+		addMembers("control-1", "control-2")
+		addMachine("control-3", func(o *harness.KubeletOptions) { o.Labels["node-role.kubernetes.io/control-plane"] = "" })
+		request("control-1")
+		start("--boot-timeout=1s")
+
+		suite.ExpectWarning("control-1", "RebootHeld", "control-3", "etcd")
+		Expect(suite.Events("", "DrainStarted")()).To(BeEmpty())
+	})
+
+	It("loses no member while another has hung, and its Node still says Ready", func() {
+		members := addMembers("control-1", "control-2", "control-3")
+		members[2].Kubelet.Stop()
+		renewed := time.Now().Add(-35 * time.Second).UTC().Format(metav1.RFC3339Micro)
+		suite.Kubectl("patch", "-n=kube-node-lease", "lease/control-3", "--type=merge", `-p={"spec":{"renewTime":"`+renewed+`"}}`)
+		request("control-1")
+		start("--boot-timeout=1s")
+
+		suite.ExpectWarning("control-1", "RebootHeld", "control-3", "Lease")
+		Expect(suite.Events("", "DrainStarted")()).To(BeEmpty())
+		members[2].Kubelet.Resume()
 		suite.ExpectRebooted(members[0].VM)
 	})
 
