@@ -59,6 +59,10 @@ func (f facts) rowOf(p *pending) control.Row {
 	if errors.Is(err, errJoining) && !f.IsPreview {
 		row.Limit = joinTime
 	}
+	// A kubelet asks again when its addresses change, and no longer waits for this one.
+	if p.isSuperseded {
+		row.Warning = ""
+	}
 	return row
 }
 

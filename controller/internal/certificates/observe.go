@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+	certificatesv1 "k8s.io/api/certificates/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/yc-node/yc-node/controller/internal/cloud"
@@ -30,6 +31,8 @@ type pending struct {
 	request   *cluster.CertificateRequest
 	claim     claim
 	malformed error
+	// isSuperseded says that a later request of its kubelet has been approved. It stays so after that one is cleaned up.
+	isSuperseded bool
 
 	// askedFor is the ID of the last lookup that was answered, and foundAt when. lookedUp is nil if there was no such VM.
 	askedFor  string
@@ -59,6 +62,7 @@ func (c *controller) Observe(ctx context.Context, m control.Moment) control.Fact
 // track returns the pending requests, newest first, and forgets the others.
 func (c *controller) track(requests []*cluster.CertificateRequest) (all []*pending) {
 	byUID, lookups := map[types.UID]*pending{}, map[string]*rate.Limiter{}
+	approvedAt := newestApprovals(requests)
 	for _, request := range requests {
 		if !isPending(request) {
 			continue
@@ -69,6 +73,7 @@ func (c *controller) track(requests []*cluster.CertificateRequest) (all []*pendi
 			p.claim, p.malformed = parse(request)
 		}
 		p.request = request
+		p.isSuperseded = p.isSuperseded || approvedAt[request.Spec.Username].After(request.CreationTimestamp.Time)
 		byUID[request.UID] = p
 		all = append(all, p)
 		node := p.claim.node
@@ -78,6 +83,18 @@ func (c *controller) track(requests []*cluster.CertificateRequest) (all []*pendi
 	c.lookups = lookups
 	slices.SortStableFunc(all, func(a, b *pending) int { return b.request.CreationTimestamp.Compare(a.request.CreationTimestamp.Time) })
 	return all
+}
+
+// newestApprovals returns when each requester made its newest request that was approved.
+func newestApprovals(requests []*cluster.CertificateRequest) map[string]time.Time {
+	newest := map[string]time.Time{}
+	for _, request := range requests {
+		isApproved := len(request.Status.Conditions) == 1 && request.Status.Conditions[0].Type == certificatesv1.CertificateApproved
+		if isApproved && request.CreationTimestamp.After(newest[request.Spec.Username]) {
+			newest[request.Spec.Username] = request.CreationTimestamp.Time
+		}
+	}
+	return newest
 }
 
 func (c *controller) lookUp(ctx context.Context, p *pending, id string, now time.Time) {
@@ -97,7 +114,7 @@ func (c *controller) lookUp(ctx context.Context, p *pending, id string, now time
 		fail(fmt.Errorf("the VM %s cannot be looked up: %w", id, err))
 		return
 	}
-	*p = pending{request: p.request, claim: p.claim, askedFor: id, foundAt: now}
+	*p = pending{request: p.request, claim: p.claim, isSuperseded: p.isSuperseded, askedFor: id, foundAt: now}
 	if err == nil {
 		p.lookedUp = &vm
 	}

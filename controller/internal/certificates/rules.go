@@ -94,7 +94,7 @@ func (r Rules) check(c claim, node *corev1.Node, vm *cloud.VM, view *fleet.View)
 			return fmt.Errorf("the address %s is that of another VM, %s", address, other.ID)
 		}
 		if !slices.ContainsFunc(r.AllowedRanges, func(allowed netip.Prefix) bool { return allowed.Contains(address) }) {
-			return fmt.Errorf("the address %s is not one of the VM %s. If the node should have it, add its range to --certificate-ip-ranges", address, vm.ID)
+			return fmt.Errorf("the address %s is not one of the VM %s. If it is one that the cloud does not know, such as WireGuard's, add its range to --certificate-ip-ranges", address, vm.ID)
 		}
 	}
 	fqdn := strings.ToLower(strings.TrimSuffix(vm.FQDN, "."))

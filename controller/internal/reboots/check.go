@@ -1,6 +1,7 @@
 package reboots
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -26,7 +27,7 @@ func (t turn) check() control.Row {
 	switch settledAt := t.backSince.Add(t.Settle); {
 	case waitsFor == "" && !t.Now.Before(settledAt):
 		return t.end(t.record, Finished)
-	case waitsFor == "" && t.backSince.Before(deadline):
+	case waitsFor == "" && !t.isLate():
 		row = t.waitsFor("--reboot-settle to pass, with all that it served before still Ready")
 		row.NextLook = settledAt
 	case waitsFor == "":
@@ -42,6 +43,11 @@ func (t turn) check() control.Row {
 		return t.halt(waitsFor)
 	}
 	return row
+}
+
+// isLate is true from --boot-timeout on, for a Node that was not back by then, or has not stayed so.
+func (t turn) isLate() bool {
+	return t.reboot.Phase != Draining && t.reboot.End == "" && !cmp.Or(t.backSince, t.Now).Before(t.reboot.Since.Add(t.BootTimeout))
 }
 
 // halt keeps the place of a Node that has not come back, which stops a bad rollout.

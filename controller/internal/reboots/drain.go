@@ -14,6 +14,7 @@ import (
 	"github.com/yc-node/yc-node/controller/internal/control"
 	"github.com/yc-node/yc-node/controller/internal/fleet"
 	"github.com/yc-node/yc-node/internal/reason"
+	"github.com/yc-node/yc-node/pkg/inventory"
 )
 
 // cordonTakes is how long the scheduler may still bind pods to a Node that was cordoned.
@@ -33,6 +34,9 @@ func (t turn) drain() control.Row {
 		return t.restarted()
 	case isWithdrawn(t.reboot, t.node):
 		return t.end(t.record, Canceled)
+	case t.ByID(t.reboot.VM) != nil && t.ByID(t.reboot.VM).Status == inventory.Stopped:
+		// It waits in the queue until its VM runs, and holds up no other.
+		return t.end(t.record, Postponed)
 	case t.reboot.WasCordoned && !t.node.Spec.Unschedulable:
 		// Its owner has lifted the other cordon, so the next one is ours to undo.
 		t.reboot.WasCordoned = false

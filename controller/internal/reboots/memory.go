@@ -11,7 +11,6 @@ import (
 	"github.com/yc-node/yc-node/controller/internal/cloud"
 	"github.com/yc-node/yc-node/controller/internal/control"
 	"github.com/yc-node/yc-node/controller/internal/fleet"
-	"github.com/yc-node/yc-node/internal/noderole"
 )
 
 // nodeFacts is what this leader knows of a Node that is queued, silent or in the control plane.
@@ -75,7 +74,7 @@ func (f *facts) track(before map[types.UID]*nodeFacts) {
 	}
 	for _, node := range f.Nodes {
 		isUnderWay, needsRepair := f.nodes[node.UID] != nil, f.needsRepair(node)
-		if !isUnderWay && !needsRepair && plannedCause(node) == "" && !noderole.IsControlPlane(node) {
+		if !isUnderWay && !needsRepair && plannedCause(node) == "" && !f.isControlPlane(node) {
 			continue
 		}
 		known := cmp.Or(f.nodes[node.UID], before[node.UID], &nodeFacts{})

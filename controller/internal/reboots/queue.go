@@ -14,7 +14,6 @@ import (
 	"github.com/yc-node/yc-node/controller/internal/cloud"
 	"github.com/yc-node/yc-node/controller/internal/control"
 	"github.com/yc-node/yc-node/controller/internal/fleet"
-	"github.com/yc-node/yc-node/internal/noderole"
 	"github.com/yc-node/yc-node/internal/reason"
 	"github.com/yc-node/yc-node/pkg/inventory"
 	"github.com/yc-node/yc-node/pkg/keys"
@@ -22,7 +21,7 @@ import (
 
 // needsRepair is true for a worker whose kubelet is not heard from while its VM runs.
 func (f *facts) needsRepair(node *corev1.Node) bool {
-	if f.RepairAfter == 0 || !fleet.IsUnreachable(node) || noderole.IsControlPlane(node) || fleet.IsProtected(node) || f.Fleet.LeftToClusterAPI(node) {
+	if f.RepairAfter == 0 || !fleet.IsUnreachable(node) || f.isControlPlane(node) || fleet.IsProtected(node) || f.Fleet.LeftToClusterAPI(node) {
 		return false
 	}
 	vm := f.VM(node)
@@ -49,7 +48,7 @@ func (f *facts) queue() (queue []turn) {
 		switch node := f.Node(t.reboot.Node); {
 		case t.hasGivenUp():
 			return 3
-		case noderole.IsControlPlane(node):
+		case f.isControlPlane(node):
 			return 2
 		case isUrgent(node):
 			return 0
@@ -73,31 +72,40 @@ type load struct {
 	planned, repairs int
 	// controlPlane is a control-plane Node that is being rebooted, or "".
 	controlPlane string
+	// late is a Node that has missed --boot-timeout, or "".
+	late string
 	// unready are the Nodes that are NotReady with a running VM, less those that we took down.
 	unready []string
 	// workersCanGo says that some queued worker is neither backed off nor blocked.
 	workersCanGo bool
 }
 
-func (l *load) add(reboot Reboot, node *corev1.Node) {
-	if reboot.Cause == Repair {
+func (l *load) add(t turn) {
+	if t.reboot.Cause == Repair {
 		l.repairs++
 		return
 	}
 	l.planned++
-	if node != nil && noderole.IsControlPlane(node) {
-		l.controlPlane = reboot.Node
+	if node := t.Node(t.reboot.Node); node != nil && t.isControlPlane(node) {
+		l.controlPlane = node.Name
+	}
+	if t.isLate() {
+		l.late = t.reboot.Node
 	}
 }
 
 func (f *facts) measure() *load {
 	l := &load{}
 	for _, reboot := range f.record.Reboots {
-		l.add(reboot, f.Node(reboot.Node))
+		l.add(f.turnOf(reboot))
 	}
 	for _, node := range f.Nodes {
-		weTookItDown := slices.ContainsFunc(f.record.Reboots, func(r Reboot) bool { return r.UID == node.UID && r.Cause != Repair })
-		if !fleet.IsReady(node) && f.isRunning(node) && !weTookItDown {
+		// A Node counts all through its repair, and not while a planned reboot has it down.
+		counts := f.isRunning(node)
+		if i := f.record.place(node.UID); i >= 0 {
+			counts = f.record.Reboots[i].Cause == Repair
+		}
+		if counts && !fleet.IsReady(node) {
 			l.unready = append(l.unready, node.Name)
 		}
 	}
@@ -136,7 +144,7 @@ func (t turn) admit(node *corev1.Node, l *load) (row control.Row, needsReading b
 		return row, false
 	}
 	isDue := t.nextReading.IsDue(t.Now)
-	isWorker := t.reboot.Cause != Repair && !noderole.IsControlPlane(node) && !t.hasGivenUp()
+	isWorker := t.reboot.Cause != Repair && !t.isControlPlane(node) && !t.hasGivenUp()
 	// The control plane waits for a worker that may soon go, and not for one that is stuck.
 	maySoonGo := isWorker && t.Now.Sub(t.firstReadAt) < t.BootTimeout
 	if t.blocked != nil {
@@ -149,14 +157,14 @@ func (t turn) admit(node *corev1.Node, l *load) (row control.Row, needsReading b
 		return row, t.firstReadAt.IsZero() && t.reboot.Cause != Repair && t.isInWindow(node)
 	}
 	if t.readAt.IsZero() {
-		l.add(t.reboot, node)
+		l.add(t)
 		return t.waitsFor("its turn"), true
 	}
 	if hold := t.whatHolds(); hold != "" {
 		l.workersCanGo = l.workersCanGo || maySoonGo
 		return t.held(hold), isDue
 	}
-	l.add(t.reboot, node)
+	l.add(t)
 	return t.begin(), false
 }
 
@@ -180,7 +188,7 @@ func (t turn) cannotGo(node *corev1.Node) (control.Row, bool) {
 		return t.held(fmt.Sprintf("its VM to run: it is %s. Start it, or %s", vm.Status, howToCancel(t.reboot))), true
 	case node.Status.NodeInfo.BootID == "":
 		return t.held("its kubelet to report a boot ID, without which a reboot cannot be checked"), true
-	case noderole.IsControlPlane(node) && t.missingMembers() != "":
+	case t.isControlPlane(node) && t.missingMembers() != "":
 		return t.waitsFor(t.missingMembers()).WarnAfter(0, reason.RebootHeld), true
 	case t.reboot.Cause != Repair && !retry.IsDue(t.Now):
 		row := t.waitsFor("its next try")
@@ -234,13 +242,15 @@ func (t turn) noRoom(node *corev1.Node, l *load) (control.Row, bool) {
 		return t.waitsFor("the window of --reboot-days and --reboot-hours. To go sooner, add the annotation " + keys.AnnotationRebootUrgent), true
 	case t.MaxReboots == 0:
 		return t.waitsFor("--max-reboots (the chart's controller.reboots.maxReboots) to be more than 0").WarnAfter(control.PauseLimit, reason.RebootHeld), true
+	case l.late != "":
+		return t.waitsFor("the Node " + l.late + ", which has not come back from its reboot"), true
 	case l.controlPlane != "":
 		return t.waitsFor("the reboot of the control-plane Node " + l.controlPlane + ", which goes alone"), true
 	case l.planned >= t.MaxReboots:
 		return t.waitsFor(fmt.Sprintf("its turn: --max-reboots allows %d at once", t.MaxReboots)), true
 	case len(others) > scaled(t.MaxUnready, len(t.Nodes)):
 		return t.held(fmt.Sprintf("other Nodes to be Ready: %s, with a running VM. That is more than --max-unready (the chart's controller.reboots.maxUnready) allows", control.Some(others))), true
-	case noderole.IsControlPlane(node):
+	case t.isControlPlane(node):
 		return t.noRoomInControlPlane(l)
 	}
 	return control.Row{}, false

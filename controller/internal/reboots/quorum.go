@@ -25,9 +25,14 @@ const longestSilence = 25 * time.Second
 
 const sizeSetting = "--control-plane-size (the chart's controller.reboots.controlPlaneSize)"
 
+// isControlPlane goes by the record too, since kubeadm does not label a Node again that has registered anew.
+func (f *facts) isControlPlane(node *corev1.Node) bool {
+	return noderole.IsControlPlane(node) || slices.Contains(f.stored.ControlPlane, node.Name)
+}
+
 func (f *facts) controlPlane() (nodes []*corev1.Node) {
 	for _, node := range f.Nodes {
-		if noderole.IsControlPlane(node) {
+		if f.isControlPlane(node) {
 			nodes = append(nodes, node)
 		}
 	}
@@ -39,7 +44,12 @@ func (f *facts) controlPlane() (nodes []*corev1.Node) {
 func (f *facts) members(recorded []string) []string {
 	var members []string
 	added := 0
-	for _, node := range f.controlPlane() {
+	nodes := f.controlPlane()
+	withRole := slices.DeleteFunc(slices.Clone(nodes), func(node *corev1.Node) bool { return !noderole.IsControlPlane(node) })
+	if f.ControlPlaneSize > 0 && len(withRole) >= f.ControlPlaneSize {
+		nodes = withRole // The operator says that those with no role are workers now.
+	}
+	for _, node := range nodes {
 		members = append(members, node.Name)
 		if !slices.Contains(recorded, node.Name) {
 			added++
@@ -62,9 +72,7 @@ func (t turn) noRoomInControlPlane(l *load) (control.Row, bool) {
 
 func (f *facts) missingMembers() string {
 	present := len(f.controlPlane())
-	vanished := slices.DeleteFunc(slices.Clone(f.record.ControlPlane), func(name string) bool {
-		return f.Node(name) != nil && noderole.IsControlPlane(f.Node(name))
-	})
+	vanished := slices.DeleteFunc(slices.Clone(f.record.ControlPlane), func(name string) bool { return f.Node(name) != nil })
 	switch {
 	case present < f.ControlPlaneSize:
 		return fmt.Sprintf("the control plane to be whole: it has %d of the %d Nodes of %s", present, f.ControlPlaneSize, sizeSetting)
@@ -78,7 +86,7 @@ func (f *facts) missingMembers() string {
 
 // quorumProblem is rule 2. It is checked before the drain, and again just before the restart.
 func (t turn) quorumProblem() string {
-	if !noderole.IsControlPlane(t.node) {
+	if !t.isControlPlane(t.node) {
 		return ""
 	}
 	problem := t.missingMembers()

@@ -16,7 +16,6 @@ import (
 	"github.com/yc-node/yc-node/controller/internal/cloud"
 	"github.com/yc-node/yc-node/controller/internal/control"
 	"github.com/yc-node/yc-node/controller/internal/fleet"
-	"github.com/yc-node/yc-node/internal/noderole"
 	"github.com/yc-node/yc-node/pkg/inventory"
 )
 
@@ -196,7 +195,7 @@ func (c *controller) readTraffic(ctx context.Context, t turn) (err error) {
 }
 
 func (c *controller) readControlPlane(ctx context.Context, t turn) error {
-	if !noderole.IsControlPlane(t.node) {
+	if !t.isControlPlane(t.node) {
 		return nil
 	}
 	t.otherMembers = map[types.UID]member{}

@@ -86,6 +86,18 @@ var _ = Describe("kubelet-certificates", func() {
 		Eventually(conditions(request("node-10", "node-10", ipOf(ten)))).Should(Equal("Approved"))
 	})
 
+	It("ends the Warning of a request once a later one of its kubelet is approved", func() {
+		controller := launch("kubelet-certificates", "")
+		outdated := request("node-1", "node-1", "203.0.113.99")
+		Eventually(Warnings(controller, "CertificatePending")).Should(Equal(1.0))
+		// Creation times are in whole seconds.
+		suite.AwaitListings(7)
+
+		Eventually(conditions(request("node-1", "node-1", ipOf(one)))).Should(Equal("Approved"))
+		Eventually(Warnings(controller, "CertificatePending")).Should(BeZero())
+		Expect(conditions(outdated)()).To(BeEmpty())
+	})
+
 	It("approves nothing while the cloud cannot be asked, in a dry run or for plan", func() {
 		name := request("node-1", "node-1", ipOf(one))
 		plan := Finished(launch("kubelet-certificates", "plan"))

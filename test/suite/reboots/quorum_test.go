@@ -84,6 +84,20 @@ var _ = Describe("The control plane", func() {
 		suite.ExpectRebooted(members[0].VM)
 	})
 
+	It("keeps a member that has lost its role", func() {
+		members := addMembers("control-1", "control-2", "control-3")
+		start("--max-reboots=2")
+		Eventually(suite.Kubectl).WithArguments("get", "configmaps", "-n=kube-system", "-o=yaml").Should(ContainSubstring("control-3"))
+		suite.Kubectl("label", "nodes", "control-2", "control-3", "node-role.kubernetes.io/control-plane-")
+		members[1].Kubelet.HoldPods()
+		request("control-2", "control-3")
+
+		Eventually(members[1].Boots).Should(Equal(1))
+		suite.ExpectThroughListings(10, restarts, Equal(1))
+		members[1].Kubelet.ReleasePods()
+		suite.ExpectRebooted(members[1].VM, members[2].VM)
+	})
+
 	Context("with a member whose Node has vanished", func() {
 		var first Machine
 		var leader *harness.Program
