@@ -120,9 +120,16 @@ func (l *ledger) begin(m *Moment, changed func(reason.Notice)) {
 // It returns when the next of the others is due, or zero.
 func (l *ledger) apply(ctx context.Context, rows []Row, now time.Time) (next time.Time) {
 	wanted, unconfirmed := l.want(rows, now)
-	slices.SortStableFunc(wanted, func(a, b *entry) int { return a.queuedAt.Compare(b.queuedAt) })
-	room := l.measureRoom(rows, now)
 	asked := l.toConfirm
+	// A write whose turn came in the last pass keeps it, or its new reading would be for nothing.
+	placeOf := func(e *entry) time.Time {
+		if asked[e.row.about] {
+			return time.Time{}
+		}
+		return e.queuedAt
+	}
+	slices.SortStableFunc(wanted, func(a, b *entry) int { return placeOf(a).Compare(placeOf(b)) })
+	room := l.measureRoom(rows, now)
 	l.toConfirm = map[reason.Object]bool{}
 	for _, e := range wanted {
 		dueAt, mayGo := room.admit(e)

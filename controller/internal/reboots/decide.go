@@ -29,8 +29,8 @@ var (
 )
 
 // recordAdvice is the fix for a record that cannot be read.
-const recordAdvice = "Check the controller's rights, or upgrade it. As a last resort delete the ConfigMap, " +
-	"and then uncordon by hand any Node that has the annotation " + cordonMark + "."
+const recordAdvice = "Check the API server and the controller's rights, or upgrade the controller. Delete the ConfigMap only if it is damaged: " +
+	"a Node that was being rebooted is then rebooted again, and one with the annotation " + cordonMark + " must be uncordoned by hand."
 
 // facts are all that a decision is made from.
 type facts struct {

@@ -285,11 +285,11 @@ func (t turn) begin() control.Row {
 	reboot.Pods = t.readyResidents(nil)
 	why := describe(reboot.Cause, t.node)
 	if reboot.Cause == Repair {
-		row := t.save(t.record.with(t.readyToRestart(reboot)), control.Start, fmt.Sprintf("to restart the VM %s, with no drain, for %s", reboot.VM, why), reason.RepairStarted)
+		row := t.save(t.record.with(t.readyToRestart(reboot)), control.Start, fmt.Sprintf("a restart of the VM %s, with no drain, for %s", reboot.VM, why), reason.RepairStarted)
 		row.Action = "repair"
 		return row
 	}
-	row := t.save(t.record.with(reboot), control.Start, fmt.Sprintf("to drain the Node, and then restart the VM %s, for %s", reboot.VM, why), reason.DrainStarted)
+	row := t.save(t.record.with(reboot), control.Start, fmt.Sprintf("draining the Node, ahead of a restart of the VM %s, for %s", reboot.VM, why), reason.DrainStarted)
 	row.Action = "reboot"
 	return row
 }

@@ -88,10 +88,17 @@ func (t turn) anotherCouldServe(s service) bool {
 			return pod.DeletionTimestamp != nil // Its replacement may come only once it has gone.
 		case hasNoRoom(pod):
 			return someNodeIsAway
-		default:
-			return on == "" || !s.isLocal() || t.mayBeTarget(on)
+		case on == "" || !s.isLocal() || t.mayBeTarget(on):
+			return true
 		}
+		// It is on a Node that is no target, and its owner could move it to one.
+		_, isResident := residentOf(pod)
+		return !isResident && t.hasOtherTargets()
 	})
+}
+
+func (t turn) hasOtherTargets() bool {
+	return slices.ContainsFunc(t.Nodes, func(other *corev1.Node) bool { return t.mayBeTarget(other.Name) })
 }
 
 // lastPodsOfServices returns the pods that must stay for now, each with what it waits for. A budget
@@ -112,7 +119,7 @@ func (t turn) lastPodsOfServices(pods sortedPods) map[types.UID]string {
 }
 
 func anotherToServe(s service) string {
-	return fmt.Sprintf("another Node to serve the Service %s, whose other pods or targets are not ready", cluster.FullName(s.Service))
+	return fmt.Sprintf("another Node to serve the Service %s, whose other pods are not Ready, or are not on healthy targets", cluster.FullName(s.Service))
 }
 
 // trafficProblem is the wait of rule 5. It is checked before the drain, and again until the restart.
@@ -122,7 +129,7 @@ func (t turn) trafficProblem() string {
 			return anotherToServe(s)
 		}
 		isLast := !s.isLocal() && t.getsTraffic(s) && !slices.ContainsFunc(s.Others, t.canRelyOn)
-		if isLast && slices.ContainsFunc(t.Nodes, func(other *corev1.Node) bool { return t.mayBeTarget(other.Name) }) {
+		if isLast && t.hasOtherTargets() {
 			return fmt.Sprintf("another Node to be a healthy target of the Service %s, since it is the last. Bring one back, or label those that are gone %s",
 				cluster.FullName(s.Service), corev1.LabelNodeExcludeBalancers)
 		}

@@ -54,6 +54,21 @@ var _ = Describe("A roll cuts no traffic", func() {
 		expectNoOutage()
 	})
 
+	It("to a Local Service whose other pod has gone to a Node that is no target, and says what it waits for", func() {
+		worker := add("worker", forIngress)
+		suite.Deploy("web", 2, "")
+		spare, empty := add("spare"), add("empty", forIngress)
+		suite.Kubectl("cordon", "empty")
+		expose(local, worker, spare, empty)
+		start("--load-balancer-node-selector=pool=ingress", "--drain-timeout=8s")
+		expectNoOutage := keepRequesting(awaitBalancer(worker))
+		suite.RequestReboot("worker")
+
+		suite.ExpectWarning("worker", "DrainTimedOut", "default/web", "not on healthy targets")
+		Expect(suite.ReadyPods("app=web")()).To(ConsistOf("worker", "spare"))
+		expectNoOutage()
+	})
+
 	It("when one of the two Nodes that a selector makes targets is stopped, and says what it waits for", func() {
 		live, stopped, other := add("ingress-1", forIngress), add("ingress-2", forIngress), add("other")
 		suite.Deploy("web", 1, "other")
