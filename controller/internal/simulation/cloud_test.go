@@ -108,8 +108,11 @@ func (w *world) endOperation(o *operation, fault error) {
 	o.done, o.err = true, o.finish(fault)
 	w.logf("%s ends (%s %s): %v", o.id, o.description, o.resource, status.Code(o.err))
 	if o.err != nil {
-		w.noteTrouble()
 		w.noteError(o.err)
+	}
+	// A spent quota is no passing fault, and must not put off every deadline.
+	if o.err != nil && !isQuota(o.err) {
+		w.noteTrouble()
 	}
 }
 

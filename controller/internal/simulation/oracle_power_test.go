@@ -130,7 +130,9 @@ func (w *world) checkRepairBegins(m *machine, repairs int) {
 }
 
 func (w *world) checkDrainBegins(m *machine, planned []recorded) {
-	m.attempt++
+	if m.attempt++; m.attempt == 1 {
+		w.queueMovedAt = time.Now()
+	}
 	m.mayBeUncordoned = false
 	w.require(!w.areRebootsPaused() && !m.untied, "room", "%s's reboot began in a pause, or with no tie", m)
 	w.require(!m.clusterAPI, "cluster API", "%s's reboot began", m)
@@ -226,7 +228,7 @@ func (w *world) checkNode(before, after *corev1.Node) {
 	if isFinishing {
 		w.totals["finished reboots"]++
 		w.queueMovedAt = time.Now()
-		w.require(m.bootID != m.askedInBoot, "request", "%s's was removed with no reboot", m)
+		w.require(before.Status.NodeInfo.BootID != m.askedInBoot, "request", "%s's was removed with no reboot", m)
 		w.require(m.downSince.IsZero() || w.isSurprised(), "bad boot", "%s's request was removed before it was back", m)
 		m.isAsked, m.withdrawnAt = false, time.Time{}
 	}

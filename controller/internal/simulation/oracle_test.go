@@ -138,8 +138,10 @@ func (w *world) noteRefusal(method, about string, err error) {
 }
 
 func (w *world) noteError(err error) {
-	w.sawQuota = w.sawQuota || strings.Contains(err.Error(), "Quota limit")
+	w.sawQuota = w.sawQuota || isQuota(err)
 }
+
+func isQuota(err error) bool { return strings.Contains(err.Error(), "Quota limit") }
 
 // checkEvent holds what users are told to what has happened.
 func (w *world) checkEvent(event *corev1.Event) {

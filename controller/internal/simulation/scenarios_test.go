@@ -98,6 +98,16 @@ func rollScenarios() []scenario {
 			w.warmUp()
 			w.askReboot(m)
 		}},
+		{"the listing turns empty during a drain", 1, func(w *world) {
+			m := w.addWorkers(2, "")[0]
+			w.expose(w.deploy(&app{name: "front", replicas: 2, home: m, startup: 25 * time.Second}), clusterPolicy)
+			w.warmUp()
+			w.askReboot(m)
+			w.run(2 * time.Second)
+			w.begin(listingEmpty)
+			w.run(2 * time.Minute)
+			w.lift(listingEmpty)
+		}},
 		{"one of two ingress Nodes is stopped", 0, func(w *world) {
 			w.targetPool = "edge"
 			edge := w.addWorkers(2, "edge")

@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -190,7 +191,7 @@ func (w *world) run(d time.Duration) {
 func (w *world) runUntil(what string, happened func() bool) {
 	for began := time.Now(); !happened() && !w.isOverdue; w.run(time.Second) {
 		if time.Since(began) > time.Hour {
-			w.broke("story", "waited for an hour until %s", what)
+			w.broke("story", "waited for an hour until %s, with the debts %q", what, slices.Sorted(maps.Keys(w.accounts)))
 			return
 		}
 	}
