@@ -3,6 +3,9 @@ package simulation
 import (
 	"context"
 	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"strings"
 	"testing"
 	"time"
 
@@ -44,7 +47,8 @@ func (t *term) start(args []string) {
 	d.Client = must(kube.Connect(s.Cluster, d.Metrics))
 	events := report.NewEvents(d.Client, program.Name, reason.Controller(), d.Log)
 	d.Reporter = report.New(d.Log, d.Metrics, reason.Controller(), events.Publish)
-	t.warnings = func() []warning { return warningsOf(d.Reporter) }
+	probes := d.Health.Handler(prometheus.NewRegistry())
+	t.warnings = func() []warning { return warningsOf(d.Reporter, probes) }
 
 	ctx, kill := context.WithCancel(context.Background())
 	t.kill = kill
@@ -56,8 +60,14 @@ func (t *term) start(args []string) {
 	})
 }
 
-func warningsOf(reporter *report.Reporter) []warning {
+// warningsOf counts a replica that is not ready as one: before it leads, nothing else tells a user.
+func warningsOf(reporter *report.Reporter, probes http.Handler) []warning {
 	var warnings []warning
+	readiness := httptest.NewRecorder()
+	probes.ServeHTTP(readiness, must(http.NewRequestWithContext(context.Background(), http.MethodGet, "/readyz", nil)))
+	if readiness.Code != http.StatusOK {
+		warnings = append(warnings, warning{reason: "/readyz", message: strings.TrimSpace(readiness.Body.String())})
+	}
 	for _, current := range reporter.Current() {
 		for _, example := range current.Examples {
 			warnings = append(warnings, warning{string(current.Reason), example.Object, example.Message})

@@ -229,7 +229,9 @@ func (w *world) checkNode(before, after *corev1.Node) {
 		w.totals["finished reboots"]++
 		w.queueMovedAt = time.Now()
 		w.require(before.Status.NodeInfo.BootID != m.askedInBoot, "request", "%s's was removed with no reboot", m)
-		w.require(m.downSince.IsZero() || w.isSurprised(), "bad boot", "%s's request was removed before it was back", m)
+		// A kubelet renews its Lease every 10 s, so its death shows sooner than its Node says.
+		hasJustDied := !m.isUp && time.Since(m.silentSince) < 25*time.Second
+		w.require(m.downSince.IsZero() || hasJustDied, "bad boot", "%s's request was removed before it was back", m)
 		m.isAsked, m.withdrawnAt = false, time.Time{}
 	}
 	if routed := condition(after, corev1.NodeNetworkUnavailable).Status; routed != condition(before, corev1.NodeNetworkUnavailable).Status {
@@ -293,12 +295,12 @@ func (w *world) checkRestart(m *machine) {
 	w.require(w.causeOf(m) != "", "record", "%s was restarted with none", m)
 	w.require(m.isAsked || w.saysRebootRequired(m) || !w.cluster.knows(m.withdrawnAt), "restarted twice", "%s has no request left", m)
 	w.require(w.node(m).Spec.Unschedulable || m.mayBeUncordoned, "drain", "%s was restarted with no cordon", m)
-	// With no kubelet, a pod that was evicted stays Terminating until after the boot.
+	// With no kubelet, a pod that was evicted stays Terminating, and its volume attached, until after the boot.
 	left := find(w.podsOn(m), func(p *pod) bool {
 		return !p.stays() && (m.isUp || !p.isTerminating()) && (!m.mayBeUncordoned || w.cluster.knows(p.createdAt))
 	})
 	w.require(left == nil, "drain", "%s was restarted with %v on it", m, left)
-	w.require(m.mayBeUncordoned || !w.hasLooseVolume(m), "volumes", "%s was restarted with a volume attached", m)
+	w.require(m.mayBeUncordoned || !m.isUp || !w.hasLooseVolume(m), "volumes", "%s was restarted with a volume attached", m)
 	w.checkOthersAreBack(m)
 	w.checkQuorum(m)
 	w.checkLeftBalancers(m)
@@ -353,7 +355,7 @@ func (w *world) noteRestart(m *machine) {
 
 func (w *world) noteReturns() {
 	for _, m := range w.machines {
-		if m.isUp && m.gatesPassed && !slices.ContainsFunc(m.ranBefore, func(p *pod) bool { return !p.serves }) {
+		if m.isUp && m.proxyIsUp && m.gatesPassed && !slices.ContainsFunc(m.ranBefore, func(p *pod) bool { return !p.serves }) {
 			m.downSince = time.Time{}
 		}
 		if !w.isWanted(m) {

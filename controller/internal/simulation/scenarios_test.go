@@ -84,6 +84,14 @@ func rollScenarios() []scenario {
 			w.warmUp()
 			w.askRebootOfAll()
 		}},
+		{"a Node dies just after its boot", 1, func(w *world) {
+			m := w.addWorkers(2, "")[0]
+			w.warmUp()
+			w.askRebootOfAll()
+			w.runUntil("the restart", func() bool { return !m.isUp })
+			w.runUntil("the boot", func() bool { return m.isUp })
+			w.hang(m)
+		}},
 		{"an ingress DaemonSet is on two queued Nodes", 2, func(w *world) {
 			w.addWorkers(2, "edge")
 			w.addWorkers(1, "main")
