@@ -26,7 +26,7 @@ const (
 var _ = Describe("A controller that is interrupted", func() {
 	// interrupt sends a signal to a new controller once its nth write has been made, before it hears of that.
 	interrupt := func(n int64, signal syscall.Signal, args ...string) *harness.Program {
-		proxy, started := suite.StartProxy(identity), make(chan *harness.Program, 1)
+		proxy, started := suite.StartProxy(suite.Identity), make(chan *harness.Program, 1)
 		var writes atomic.Int64
 		wrote := func() error {
 			if writes.Add(1) == n {
@@ -46,17 +46,17 @@ var _ = Describe("A controller that is interrupted", func() {
 			}
 			return wrote()
 		}})
-		controller := launch(harness.Launch{Kubeconfig: proxy.Kubeconfig, Args: args})
+		controller := suite.Launch(harness.Launch{Kubeconfig: proxy.Kubeconfig, Args: args})
 		started <- controller
 		Eventually(writes.Load).Should(BeNumerically(">=", n))
 		return controller
 	}
 	var vm *fakecloud.VM
 	BeforeEach(func() {
-		vm = add("worker")
-		add("other")
-		deploy(1, 1, "worker")
-		request("worker")
+		vm = suite.Add("worker")
+		suite.Add("other")
+		suite.DeployWeb(1, 1, "worker")
+		suite.RequestReboot("worker")
 	})
 	record := func() string {
 		return suite.Kubectl("--namespace=kube-system", "get", "configmap", "yc-node-reboots", `-o=jsonpath={.data.record\.json}`)
@@ -64,7 +64,7 @@ var _ = Describe("A controller that is interrupted", func() {
 	expectOneReboot := func() {
 		GinkgoHelper()
 		Eventually(suite.Node("worker")).Should(BeUntouched())
-		Eventually(plan).Should(ContainSubstring("nothing to do"))
+		Eventually(suite.Plan).Should(ContainSubstring("nothing to do"))
 		suite.AwaitListings(3)
 		Expect(vm.Boots()).To(Equal(1))
 		Expect(suite.Cloud.Calls(fakecloud.RestartVM)).To(Equal(1))
@@ -74,16 +74,16 @@ var _ = Describe("A controller that is interrupted", func() {
 		It(fmt.Sprintf("by SIGKILL after write %d leaves its successor one restart in all", n+1), func() {
 			Finished(interrupt(n+1, syscall.SIGKILL, "--leader-elect=false"))
 			// These two notice a reboot that has come to make more writes, or fewer.
-			Expect(restarts() == 1).To(Equal(n+1 > writesBeforeRestart))
+			Expect(suite.Restarts() == 1).To(Equal(n+1 > writesBeforeRestart))
 			Expect(strings.Contains(record(), `"phase"`)).To(Equal(n+1 < writesOfAReboot))
-			start("--leader-elect=false")
+			suite.Start("--leader-elect=false")
 			expectOneReboot()
 		})
 	}
 
 	It("by a freeze past its Lease, just before the restart, does not restart the VM again when it thaws", func() {
 		frozen := interrupt(writesBeforeRestart, syscall.SIGSTOP)
-		start()
+		suite.Start()
 		expectOneReboot()
 
 		Expect(frozen.Signal(syscall.SIGCONT)).To(Succeed())

@@ -15,10 +15,10 @@ import (
 
 var _ = Describe("The queue", func() {
 	It("lets an urgent request go outside the window, and no other", func() {
-		planned, urgent := add("planned"), add("urgent")
-		request("planned", "urgent")
+		planned, urgent := suite.Add("planned"), suite.Add("urgent")
+		suite.RequestReboot("planned", "urgent")
 		suite.Kubectl("annotate", "node", "urgent", "yc-node/reboot-urgent=true")
-		start("--reboot-days=" + time.Now().UTC().AddDate(0, 0, 3).Weekday().String())
+		suite.Start("--reboot-days=" + time.Now().UTC().AddDate(0, 0, 3).Weekday().String())
 
 		suite.ExpectRebooted(urgent)
 		suite.ExpectThroughListings(5, planned.Boots, BeZero())
@@ -26,42 +26,42 @@ var _ = Describe("The queue", func() {
 	})
 
 	It("can be paused while the pruner goes on", func(ctx context.Context) {
-		vm := add("worker")
-		pruned := fleet.Suite{Suite: suite}
+		vm := suite.Add("worker")
+		pruned := fleet.Suite{Suite: suite.Suite}
 		pruned.AddOrphan("orphan")
 		Expect(suite.Cluster.SetRebootsPaused(ctx, true)).To(Succeed())
-		request("worker")
-		start()
+		suite.RequestReboot("worker")
+		suite.Start()
 		pruner := pruned.Run()
 
 		pruned.ExpectGone("orphan")
 		Expect(pruner.Stop()).To(Succeed())
-		Expect(plan()).To(ContainSubstring("yc-node/pause-reboots"))
+		Expect(suite.Plan()).To(ContainSubstring("yc-node/pause-reboots"))
 		suite.ExpectThroughListings(5, suite.Events("", "DrainStarted"), BeEmpty())
 		Expect(suite.Cluster.SetRebootsPaused(ctx, false)).To(Succeed())
 		suite.ExpectRebooted(vm)
 	})
 
 	It("neither reboots nor repairs a Node that Cluster API owns, unless a flag says otherwise", func() {
-		owned := add("owned", OwnedByClusterAPI)
+		owned := suite.Add("owned", OwnedByClusterAPI)
 		hung, _ := suite.AddMachine(fakecloud.Spec{Name: "hung"}, OwnedByClusterAPI, func(o *harness.KubeletOptions) { o.NotReady = true })
-		request("owned")
+		suite.RequestReboot("owned")
 		args := []string{"--repair-after=1s", "--max-unready=1", "--max-unready-for-repair=1"}
-		controller := start(args...)
+		controller := suite.Start(args...)
 
 		suite.ExpectWarning("owned", "RebootHeld", "Cluster API", "--manage-cluster-api-nodes")
-		suite.ExpectThroughListings(12, restarts, BeZero())
+		suite.ExpectThroughListings(12, suite.Restarts, BeZero())
 		Expect(controller.Stop()).To(Succeed())
-		start(append(args, "--manage-cluster-api-nodes")...)
+		suite.Start(append(args, "--manage-cluster-api-nodes")...)
 		suite.ExpectRebooted(owned)
 		Eventually(hung.Boots).Should(Equal(1))
 	})
 
 	It("says which NotReady Node holds it up", func() {
-		vm := add("worker")
+		vm := suite.Add("worker")
 		suite.AddMachine(fakecloud.Spec{Name: "sick"}, func(o *harness.KubeletOptions) { o.NotReady = true })
-		request("worker")
-		controller := start("--boot-timeout=1s")
+		suite.RequestReboot("worker")
+		controller := suite.Start("--boot-timeout=1s")
 
 		suite.ExpectWarning("worker", "RebootHeld", "sick", "--max-unready")
 		Expect(vm.Boots()).To(BeZero())

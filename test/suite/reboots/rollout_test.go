@@ -25,9 +25,9 @@ var _ = Describe("A rolling reboot", func() {
 		vms := map[string]*fakecloud.VM{}
 		for i := range 10 {
 			name := fmt.Sprint("worker-", i)
-			vms[name] = add(name)
+			vms[name] = suite.Add(name)
 		}
-		deploy(3, 1, "")
+		suite.DeployWeb(3, 1, "")
 		suite.Cloud.SetOperationTime(300 * time.Millisecond)
 
 		// Every change of a pod is seen, and every restart as it is asked for.
@@ -69,7 +69,7 @@ var _ = Describe("A rolling reboot", func() {
 			mostDown.Store(max(mostDown.Load(), down))
 			return nil
 		}})
-		start()
+		suite.Start()
 
 		suite.Kubectl("annotate", "nodes", "--all", "yc-node/reboot=a new kernel")
 		Eventually(suite.Events("", "RebootFinished"), 5*time.Minute).Should(HaveLen(10))
@@ -86,15 +86,15 @@ var _ = Describe("A rolling reboot", func() {
 	})
 
 	It("takes the control plane last, keeps a person's cordon, and waits for boot taints", func() {
-		control := add("a-control", func(o *harness.KubeletOptions) { o.Labels["node-role.kubernetes.io/control-plane"] = "" })
-		worker := add("worker", func(o *harness.KubeletOptions) { o.Annotations["yc-node/managed"] = `{"version":1,"bootID":"boot-0"}` })
+		control := suite.Add("a-control", func(o *harness.KubeletOptions) { o.Labels["node-role.kubernetes.io/control-plane"] = "" })
+		worker := suite.Add("worker", func(o *harness.KubeletOptions) { o.Annotations["yc-node/managed"] = `{"version":1,"bootID":"boot-0"}` })
 		suite.Kubectl("cordon", "worker")
-		request("a-control", "worker")
-		Expect(plan("--max-reboots=2")).To(MatchRegexp(`node/worker +reboot .*\n.*node/a-control +wait .*the workers`))
-		start("--max-reboots=2")
+		suite.RequestReboot("a-control", "worker")
+		Expect(suite.Plan("--max-reboots=2")).To(MatchRegexp(`node/worker +reboot .*\n.*node/a-control +wait .*the workers`))
+		suite.Start("--max-reboots=2")
 
 		Eventually(worker.Boots).Should(Equal(1))
-		Eventually(plan).Should(MatchRegexp(`node/worker +booting .*the agent to place`))
+		Eventually(suite.Plan).Should(MatchRegexp(`node/worker +booting .*the agent to place`))
 		Expect(control.Boots()).To(BeZero())
 		suite.Kubectl("annotate", "--overwrite", "node", "worker", `yc-node/managed={"version":1,"bootID":"boot-1"}`)
 
@@ -103,11 +103,11 @@ var _ = Describe("A rolling reboot", func() {
 	})
 
 	It("follows the agent's RebootRequired, once for each boot", func() {
-		vm := add("worker")
+		vm := suite.Add("worker")
 		file := filepath.Join(Must(suite.Cluster.TempDir()), "reboot-required")
 		agent := suite.StartAgent(vm, "--reboot-required-file="+file, "--boot-id-file="+suite.WriteFile("boot_id", "boot-0"))
 		Eventually(agent.Ready).Should(Succeed())
-		start()
+		suite.Start()
 		Expect(os.WriteFile(file, nil, 0o600)).To(Succeed())
 
 		Eventually(suite.Events("worker", "RebootFinished")).Should(HaveLen(1))
@@ -119,16 +119,16 @@ var _ = Describe("A rolling reboot", func() {
 	})
 
 	It("starts nothing outside the window, in a pause or in a dry run", func(ctx context.Context) {
-		add("worker")
-		request("worker")
+		suite.Add("worker")
+		suite.RequestReboot("worker")
 		notToday := "--reboot-days=" + time.Now().UTC().AddDate(0, 0, 3).Weekday().String()
-		Expect(plan(notToday)).To(ContainSubstring("the window"))
-		start(notToday, "--leader-elect=false")
-		Eventually(start("--dry-run").Logs).Should(MatchRegexp("Dry run, nothing written: Will .*[dD]rain"))
+		Expect(suite.Plan(notToday)).To(ContainSubstring("the window"))
+		suite.Start(notToday, "--leader-elect=false")
+		Eventually(suite.Start("--dry-run").Logs).Should(MatchRegexp("Dry run, nothing written: Will .*[dD]rain"))
 		Expect(suite.Cluster.SetPaused(ctx, true)).To(Succeed())
-		start()
+		suite.Start()
 		suite.AwaitListings(20)
-		Expect(plan()).To(ContainSubstring("yc-node/pause"))
+		Expect(suite.Plan()).To(ContainSubstring("yc-node/pause"))
 		Expect(suite.Requests(harness.RequestFilter{User: harness.ControllerName, Resource: "nodes", WritesOnly: true})()).To(BeEmpty())
 	})
 
@@ -141,8 +141,8 @@ var _ = Describe("A rolling reboot", func() {
 		kubelet.Resume()
 		hopeless.OnPower(nil)
 		suite.Cloud.AddGroup("workers", inGroup)
-		Expect(plan("--repair-after=1ms")).To(ContainSubstring("the network is the likelier cause"))
-		start("--repair-after=1s", "--boot-timeout=2s", "--max-unready-for-repair=4")
+		Expect(suite.Plan("--repair-after=1ms")).To(ContainSubstring("the network is the likelier cause"))
+		suite.Start("--repair-after=1s", "--boot-timeout=2s", "--max-unready-for-repair=4")
 
 		suite.ExpectWarning("hopeless", "RepairFailed")
 		Eventually(suite.Events("hung", "RebootFinished")).Should(HaveLen(1))

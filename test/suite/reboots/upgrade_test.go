@@ -54,31 +54,31 @@ var _ = Describe("A reboot that the release fc7ede9 left half done is finished, 
 	// finishBoot checks that the Node keeps its place and its cordon until it is back.
 	finishBoot := func(ctx context.Context) {
 		GinkgoHelper()
-		request("next")
-		start()
+		suite.RequestReboot("next")
+		suite.Start()
 		suite.ExpectThroughListings(6, suite.Node("worker"), HaveField("Spec.Unschedulable", true))
-		Expect(restarts()).To(BeZero())
+		Expect(suite.Restarts()).To(BeZero())
 		Expect(worker.Kubelet.Boot(ctx, "boot-1")).To(Succeed())
 		suite.ExpectRebooted(worker.VM)
 		Eventually(suite.Events("next", "RebootFinished")).Should(HaveLen(1))
-		Expect(restarts()).To(Equal(1))
+		Expect(suite.Restarts()).To(Equal(1))
 	}
 	BeforeEach(func() {
-		worker = addMachine("worker")
-		add("next")
+		worker = suite.AddWithKubelet("worker")
+		suite.Add("next")
 	})
 
 	It("from its drain", func() {
-		deploy(1, 1, "worker")
+		suite.DeployWeb(1, 1, "worker")
 		leave("draining")
-		start()
+		suite.Start()
 		suite.ExpectRebooted(worker.VM)
-		Expect(evictions("web", http.StatusCreated)()).To(HaveLen(1))
+		Expect(suite.Evictions("web", http.StatusCreated)()).To(HaveLen(1))
 	})
 
 	It("from just before its call to the cloud", func() {
 		leave("restarting")
-		start()
+		suite.Start()
 		suite.ExpectRebooted(worker.VM)
 	})
 

@@ -1,4 +1,4 @@
-package reboots_test
+package obstacles_test
 
 import (
 	"net/http"
@@ -14,31 +14,31 @@ import (
 
 var _ = Describe("A reboot that cannot go on", func() {
 	It("names the pod that a budget protects, moves none, and delays no other Node", func() {
-		blocked, free := add("a-blocked"), add("free")
-		deploy(1, 0, "a-blocked")
-		request("a-blocked", "free")
-		controller := start("--drain-stall-timeout=1s")
+		blocked, free := suite.Add("a-blocked"), suite.Add("free")
+		suite.DeployWeb(1, 0, "a-blocked")
+		suite.RequestReboot("a-blocked", "free")
+		controller := suite.Start("--drain-stall-timeout=1s")
 
 		suite.ExpectWarning("a-blocked", "DrainBlocked", "default/web-", "budget default/web", "controller.reboots.protectedNamespaces")
 		Eventually(free.Boots).Should(Equal(1))
 		Eventually(suite.Node("a-blocked")).Should(HaveField("Spec.Unschedulable", false))
-		Expect(evictions("web", http.StatusCreated)()).To(BeEmpty())
+		Expect(suite.Evictions("web", http.StatusCreated)()).To(BeEmpty())
 		Expect(blocked.Boots()).To(BeZero())
 
 		By("leaving its namespace out of the protected ones")
 		Expect(controller.Stop()).To(Succeed())
-		start("--protected-namespaces=tier=production")
+		suite.Start("--protected-namespaces=tier=production")
 		Eventually(blocked.Boots).Should(Equal(1))
 		Eventually(suite.Events("a-blocked", "PodDeleted")).Should(HaveLen(1))
 	})
 
 	It("undoes a drain that times out", func() {
-		vm := add("worker")
-		add("other")
+		vm := suite.Add("worker")
+		suite.Add("other")
 		// Its replacement has nowhere to run, so the budget refuses the second eviction.
-		deploy(2, 1, "worker")
-		request("worker")
-		start("--drain-timeout=3s")
+		suite.DeployWeb(2, 1, "worker")
+		suite.RequestReboot("worker")
+		suite.Start("--drain-timeout=3s")
 
 		suite.ExpectWarning("worker", "DrainTimedOut", "default/web-")
 		Eventually(suite.Node("worker")).Should(And(HaveField("Spec.Unschedulable", false), HaveField("Labels", Not(HaveKey(corev1.LabelNodeExcludeBalancers)))))
@@ -46,10 +46,10 @@ var _ = Describe("A reboot that cannot go on", func() {
 	})
 
 	It("halts the queue behind a Node that does not return, until that is canceled", func() {
-		broken, next := add("broken"), add("next")
+		broken, next := suite.Add("broken"), suite.Add("next")
 		broken.OnPower(nil)
-		request("broken", "next")
-		start("--boot-timeout=1s")
+		suite.RequestReboot("broken", "next")
+		suite.Start("--boot-timeout=1s")
 
 		suite.ExpectWarning("broken", "BootTimedOut", "a new boot ID", "yc-node/reboot-")
 		suite.AwaitListings(5)
@@ -64,8 +64,8 @@ var _ = Describe("A reboot that cannot go on", func() {
 		suite.Cloud.Grant(fakecloud.DefaultAccount, folder)
 		suite.AddMachine(fakecloud.Spec{Name: "first", Folder: folder})
 		suite.AddMachine(fakecloud.Spec{Name: "second", Folder: folder})
-		request("first", "second")
-		start("--folder-id=" + folder)
+		suite.RequestReboot("first", "second")
+		suite.Start("--folder-id=" + folder)
 
 		suite.ExpectWarning("first", "RestartFailed", "compute.operator")
 		suite.AwaitListings(5)
@@ -75,13 +75,13 @@ var _ = Describe("A reboot that cannot go on", func() {
 	})
 
 	It("restarts nothing while its record is unreadable, or for a Node that borrows a providerID", func() {
-		victim := add("victim")
+		victim := suite.Add("victim")
 		suite.StartKubelet(harness.KubeletOptions{Name: "thief", Untainted: true, ProviderID: victim.ProviderID(), BootID: "boot-0"})
 		suite.Kubectl("-n", "kube-system", "create", "configmap", "yc-node-reboots", `--from-literal=record.json={"version":2}`)
-		request("thief", "victim")
-		controller := start()
+		suite.RequestReboot("thief", "victim")
+		controller := suite.Start()
 		Eventually(controller.Logs).Should(MatchRegexp("a later release.*QueueUnreadable"))
-		Expect(Finished(launch(harness.Launch{Command: "doctor"})).Stdout()).To(MatchRegexp(`FAILED +queue`))
+		Expect(Finished(suite.Launch(harness.Launch{Command: "doctor"})).Stdout()).To(MatchRegexp(`FAILED +queue`))
 
 		suite.Kubectl("annotate", "node", "victim", "yc-node/reboot-")
 		suite.AwaitListings(2)

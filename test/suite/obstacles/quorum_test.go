@@ -1,4 +1,4 @@
-package reboots_test
+package obstacles_test
 
 import (
 	"time"
@@ -16,7 +16,7 @@ var _ = Describe("The control plane", func() {
 	addMembers := func(names ...string) (members []Machine) {
 		GinkgoHelper()
 		for _, name := range names {
-			members = append(members, addMachine(name, func(o *harness.KubeletOptions) {
+			members = append(members, suite.AddWithKubelet(name, func(o *harness.KubeletOptions) {
 				o.Labels["node-role.kubernetes.io/control-plane"] = ""
 				o.StaticPods = []string{"etcd"}
 			}))
@@ -27,11 +27,11 @@ var _ = Describe("The control plane", func() {
 
 	It("goes after the workers that one kubectl annotate reaches later, and each member waits for the etcd of the last", func() {
 		members := addMembers("control-1", "control-2", "control-3")
-		workers := []Machine{addMachine("worker-1"), addMachine("worker-2")}
+		workers := []Machine{suite.AddWithKubelet("worker-1"), suite.AddWithKubelet("worker-2")}
 		for _, member := range members {
 			member.Kubelet.HoldPods()
 		}
-		start("--max-reboots=3")
+		suite.Start("--max-reboots=3")
 		suite.AwaitListings(3)
 		suite.Kubectl("annotate", "nodes", "--all", "yc-node/reboot=a new kernel")
 
@@ -41,7 +41,7 @@ var _ = Describe("The control plane", func() {
 			By("keeping etcd down on " + member.Name() + ", whose kubelet is Ready")
 			Eventually(suite.Node(member.Name())).Should(HaveField("Status.NodeInfo.BootID", "boot-1"))
 			suite.ExpectThroughListings(8, etcd, HaveLen(2))
-			Expect(restarts()).To(Equal(len(workers) + i + 1))
+			Expect(suite.Restarts()).To(Equal(len(workers) + i + 1))
 			member.Kubelet.ReleasePods()
 		}
 		suite.ExpectRebooted(members[0].VM, members[1].VM, members[2].VM)
@@ -51,8 +51,8 @@ var _ = Describe("The control plane", func() {
 		members := addMembers("control-1", "control-2", "control-3")
 		members[2].Kubelet.HoldPods()
 		Expect(members[2].Kubelet.StopPods(ctx)).To(Succeed())
-		request("control-1")
-		start("--boot-timeout=1s")
+		suite.RequestReboot("control-1")
+		suite.Start("--boot-timeout=1s")
 
 		suite.ExpectWarning("control-1", "RebootHeld", "etcd-control-3")
 		Expect(suite.Events("", "DrainStarted")()).To(BeEmpty())
@@ -103,35 +103,35 @@ var _ = Describe("The control plane", func() {
 		var leader *harness.Program
 		BeforeEach(func() {
 			members := addMembers("control-1", "control-2", "control-3", "control-4")
-			first, leader = members[0], start()
+			first, leader = members[0], suite.Start()
 			suite.AwaitListings(5)
 			members[3].Kubelet.Stop()
 			members[3].Delete()
 			suite.DeleteNode("control-4")
-			request("control-1")
+			suite.RequestReboot("control-1")
 			suite.ExpectWarning("control-1", "RebootHeld", "control-4", "--control-plane-size")
 			Expect(leader.Stop()).To(Succeed())
 		})
 
 		It("waits, also under a new leader, until the member is replaced", func() {
-			leader = start()
+			leader = suite.Start()
 			Eventually(Warnings(leader, "RebootHeld")).Should(Equal(1.0))
 			// Longer than a control-plane Node waits for more requests in any case.
-			suite.ExpectThroughListings(30, restarts, BeZero())
+			suite.ExpectThroughListings(30, suite.Restarts, BeZero())
 			addMembers("control-5")
 			suite.ExpectRebooted(first.VM)
 		})
 
 		It("goes on once the operator says that it is smaller", func() {
-			start("--control-plane-size=3")
+			suite.Start("--control-plane-size=3")
 			suite.ExpectRebooted(first.VM)
 		})
 	})
 
 	It("of two members is not rebooted, since either would take the quorum with it", func() {
 		addMembers("control-1", "control-2")
-		request("control-1")
-		start("--boot-timeout=1s")
+		suite.RequestReboot("control-1")
+		suite.Start("--boot-timeout=1s")
 
 		suite.ExpectWarning("control-1", "RebootHeld", "--control-plane-size")
 		Expect(suite.Events("", "DrainStarted")()).To(BeEmpty())

@@ -1,4 +1,4 @@
-package reboots_test
+package obstacles_test
 
 import (
 	"net/http"
@@ -39,12 +39,12 @@ spec:
 
 var _ = Describe("A drain", func() {
 	var worker Machine
-	BeforeEach(func() { worker = addMachine("worker") })
+	BeforeEach(func() { worker = suite.AddWithKubelet("worker") })
 
 	It("passes a budget that its operator opens only after a cordon", func() {
-		deploy(1, 0, "worker")
-		request("worker")
-		start()
+		suite.DeployWeb(1, 0, "worker")
+		suite.RequestReboot("worker")
+		suite.Start()
 
 		Eventually(suite.Node("worker")).Should(HaveField("Spec.Unschedulable", true))
 		suite.ExpectThroughListings(5, suite.Node("worker"), HaveField("Spec.Unschedulable", true))
@@ -56,38 +56,38 @@ var _ = Describe("A drain", func() {
 		worker.Kubelet.HoldPods()
 		suite.Apply(job)
 		Eventually(suite.Pods("app=report")).Should(ConsistOf(And(HaveField("Spec.NodeName", "worker"), HaveField("Status.Phase", corev1.PodPending))))
-		request("worker")
-		start()
+		suite.RequestReboot("worker")
+		suite.Start()
 
 		suite.ExpectRebooted(worker.VM)
-		Expect(evictions("report", http.StatusCreated)()).To(HaveLen(1))
+		Expect(suite.Evictions("report", http.StatusCreated)()).To(HaveLen(1))
 	})
 
 	It("changes nothing for pods that it could never move and names them all, unless a selector leaves them out", func() {
 		suite.Apply(job + "---" + bareAndEmptyDirPods)
 		suite.Deploy("web", 1, "worker")
 		Eventually(suite.ReadyPods("drain=skip")).Should(HaveLen(3))
-		request("worker")
-		controller := start()
+		suite.RequestReboot("worker")
+		controller := suite.Start()
 
 		suite.ExpectWarning("worker", "DrainBlocked", "default/report-", "default/bare", "default/cache-", "controller.reboots.deleteEmptyDirData")
 		Expect(controller.Stop()).To(Succeed())
 		Expect(suite.Events("", "DrainStarted")()).To(BeEmpty())
-		Expect(evictions("", 0)()).To(BeEmpty())
+		Expect(suite.Evictions("", 0)()).To(BeEmpty())
 
-		start("--drain-skip-pods=drain=skip")
+		suite.Start("--drain-skip-pods=drain=skip")
 		suite.ExpectRebooted(worker.VM)
-		Expect(evictions("", 0)()).To(ConsistOf(HaveField("Name", HavePrefix("web-"))))
+		Expect(suite.Evictions("", 0)()).To(ConsistOf(HaveField("Name", HavePrefix("web-"))))
 	})
 
 	It("waits for VolumeAttachments, whatever the Node's status says", func() {
 		detach := suite.AttachVolume("data", "worker")
 		suite.AttachVolume("elsewhere", "other")
-		request("worker")
-		start()
+		suite.RequestReboot("worker")
+		suite.Start()
 
-		Eventually(plan).Should(ContainSubstring("the volume data"))
-		suite.ExpectThroughListings(3, restarts, BeZero())
+		Eventually(suite.Plan).Should(ContainSubstring("the volume data"))
+		suite.ExpectThroughListings(3, suite.Restarts, BeZero())
 		suite.UpdateNodeStatus("worker", func(node *corev1.Node) {
 			node.Status.VolumesAttached = []corev1.AttachedVolume{{Name: "kubernetes.io/csi/disk^data"}}
 		})
@@ -101,13 +101,13 @@ var _ = Describe("A drain", func() {
 			suite.Deploy("stuck", 1, "worker")
 			stuck := Must(suite.Pods("app=stuck")())[0].Name
 			suite.Kubectl("patch", "pod", stuck, `--patch={"metadata":{"finalizers":["example.com/never"]}}`)
-			request("worker")
-			controller := start("--drain-stall-timeout=2s")
+			suite.RequestReboot("worker")
+			controller := suite.Start("--drain-stall-timeout=2s")
 
 			suite.ExpectWarning("worker", "DrainBlocked", "default/"+stuck, "Terminating")
 			Eventually(suite.ReadyPods("app=web")).Should(ConsistOf("worker"))
-			expectStanding(controller, "DrainBlocked", 20)
-			Expect(evictions("web", http.StatusCreated)()).To(HaveLen(1))
+			suite.ExpectStanding(controller, "DrainBlocked", 20)
+			Expect(suite.Evictions("web", http.StatusCreated)()).To(HaveLen(1))
 
 			suite.Kubectl("patch", "pod", stuck, `--patch={"metadata":{"finalizers":null}}`)
 			suite.ExpectRebooted(worker.VM)
@@ -116,39 +116,39 @@ var _ = Describe("A drain", func() {
 
 		It("for two pods under minAvailable 1 on the only Node evicts one once, and its Warning outlasts the leader", func() {
 			suite.Deploy("web", 2, "")
-			protect("minAvailable: 1", 2)
-			request("worker")
-			controller := start("--drain-stall-timeout=1s")
+			suite.ProtectWeb("minAvailable: 1", 2)
+			suite.RequestReboot("worker")
+			controller := suite.Start("--drain-stall-timeout=1s")
 
 			suite.ExpectWarning("worker", "DrainBlocked", "budget default/web", "controller.reboots.protectedNamespaces")
 			Eventually(suite.ReadyPods("app=web")).Should(HaveLen(2))
-			expectStanding(controller, "DrainBlocked", 15)
+			suite.ExpectStanding(controller, "DrainBlocked", 15)
 			Expect(controller.Stop()).To(Succeed())
-			controller = start("--drain-stall-timeout=1s")
-			expectStanding(controller, "DrainBlocked", 10)
-			Expect(evictions("web", http.StatusCreated)()).To(HaveLen(1))
+			controller = suite.Start("--drain-stall-timeout=1s")
+			suite.ExpectStanding(controller, "DrainBlocked", 10)
+			Expect(suite.Evictions("web", http.StatusCreated)()).To(HaveLen(1))
 
 			By("adding a Node for the replacement")
-			add("other")
+			suite.Add("other")
 			suite.ExpectRebooted(worker.VM)
 		})
 
 		DescribeTable("makes no storm of evictions", func(hasSecondBudget bool) {
 			const pods = 20
-			deploy(pods, 1, "worker")
+			suite.DeployWeb(pods, 1, "worker")
 			if hasSecondBudget {
 				suite.Kubectl("create", "poddisruptionbudget", "second", "--selector=app=web", "--max-unavailable=100%")
 				suite.Kubectl("patch", "pdb", "web", "--type=merge", `--patch={"spec":{"maxUnavailable":"100%"}}`)
 			}
-			request("worker")
+			suite.RequestReboot("worker")
 			// Retries are paced by the interval, so the suite's short one would allow many.
-			start("--interval=2s")
+			suite.Start("--interval=2s")
 
-			Eventually(evictions("web", 0)).ShouldNot(BeEmpty())
+			Eventually(suite.Evictions("web", 0)).ShouldNot(BeEmpty())
 			suite.AwaitListings(3)
-			tries := Must(evictions("web", 0)())
+			tries := Must(suite.Evictions("web", 0)())
 			Expect(len(tries)).To(BeNumerically("<=", 2*pods+3*time.Since(tries[0].Time).Seconds()))
-			Expect(restarts()).To(BeZero())
+			Expect(suite.Restarts()).To(BeZero())
 		}, Entry("for a budget that lets one of 20 pods go", false), Entry("for two open budgets, under which the API server refuses every eviction", true))
 	})
 })
