@@ -136,7 +136,7 @@ func (w *world) powerDebts() []debt {
 		isQueued := hasAnnotation(node, rebootRequest) || m.hasRebootFile && !hasAnnotation(node, protect)
 		switch isUnderWay := w.causeOf(m) != ""; {
 		case isUnderWay && w.isLost(m):
-			debts = append(debts, debt{what: "the return of " + m.name, about: about, excuse: "it does not come back", from: m.downSince, isSilent: w.isHalted()})
+			debts = append(debts, debt{what: "the return of " + m.name, about: about, excuse: "it does not come back", from: m.statusSince, isSilent: w.isHalted()})
 		case isUnderWay || isQueued:
 			debts = append(debts, w.rebootDebt(m))
 		case hasAnnotation(node, ourCordon) || node.Labels[corev1.LabelNodeExcludeBalancers] == ourLabel:

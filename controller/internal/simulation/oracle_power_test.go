@@ -243,7 +243,7 @@ func (w *world) checkNode(before, after *corev1.Node) {
 func (w *world) checkOthersAreBack(m *machine) {
 	var down []*machine
 	for _, other := range w.machines {
-		if other != m && !other.downSince.IsZero() && !other.wasRepaired && (w.causeOf(other) != "" || !other.isGivenUp) {
+		if other != m && !other.downSince.IsZero() && (w.causeOf(other) != "" || !other.isGivenUp) {
 			down = append(down, other)
 		}
 	}
@@ -341,7 +341,7 @@ func (w *world) noteRestart(m *machine) {
 	})
 	if w.causeOf(m) == "repair" {
 		w.totals["repairs"]++
-		m.wasRepaired = true
+		m.wasRepaired, m.downSince = true, time.Time{}
 		return
 	}
 	w.totals["restarts"]++

@@ -60,10 +60,10 @@ func (w *world) wouldCut(m *machine, withTarget bool, isGone func(*pod) bool) *c
 			continue
 		}
 		isElsewhere := func(other *machine) bool {
-			return other != nil && other != m && (!isLocal(service) || w.couldBeTarget(other))
+			return other != nil && other != m && w.listings.knows(other.joinedAt) && (!isLocal(service) || w.couldBeTarget(other))
 		}
 		couldMove := func(p *pod) bool {
-			return withTarget && p.kind == replicaSet && p.replicas > 1 && !p.stays() &&
+			return p.kind == replicaSet && p.replicas > 1 && !p.stays() &&
 				slices.ContainsFunc(w.machines, func(other *machine) bool { return isElsewhere(other) && w.fits(p.app, other) })
 		}
 		couldCome := slices.ContainsFunc(w.pods, func(p *pod) bool {

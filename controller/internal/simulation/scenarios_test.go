@@ -106,6 +106,24 @@ func rollScenarios() []scenario {
 			w.warmUp()
 			w.askReboot(m)
 		}},
+		{"a Service's other pod is still starting on the Node", 1, func(w *world) {
+			m := w.addWorkers(2, "")[0]
+			front := w.deploy(&app{name: "front", replicas: 1, home: m, startup: 30 * time.Second})
+			w.expose(front, clusterPolicy)
+			w.warmUp()
+			front.replicas, w.changed = 2, true
+			w.run(5 * time.Second)
+			w.askReboot(m)
+		}},
+		{"a control-plane Node hangs, and all are queued", 4, func(w *world) {
+			w.addControlPlane(3)
+			w.addWorkers(1, "")
+			w.warmUp()
+			w.hang(w.machines[0])
+			w.run(time.Minute)
+			w.askRebootOfAll()
+			w.run(patient + drainTimeout + time.Minute)
+		}},
 		{"the listing turns empty during a drain", 1, func(w *world) {
 			m := w.addWorkers(2, "")[0]
 			w.expose(w.deploy(&app{name: "front", replicas: 2, home: m, startup: 25 * time.Second}), clusterPolicy)
