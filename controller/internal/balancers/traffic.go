@@ -63,6 +63,13 @@ func (w *world) layout() *layout {
 	for _, t := range w.free(w.targets.wanted, func(*corev1.Node, error) {}) {
 		l.wanted = append(l.wanted, t.node.Name)
 	}
+	for _, node := range w.Nodes {
+		// A listing that lacks a Ready Node's VM is wrong, and the next one will have it.
+		isUnlisted := fleet.Identity(node).NamesVM() && w.ByID(w.VMID(node)) == nil
+		if isUnlisted && fleet.IsReady(node) && w.isEligible(node) {
+			l.wanted = append(l.wanted, node.Name)
+		}
+	}
 	ours := map[types.UID]cloud.Balancer{}
 	for _, b := range w.balancers {
 		if w.owns(b.Labels) && len(b.Groups) > 0 {
@@ -99,8 +106,11 @@ func (r *TrafficReader) Read(ctx context.Context, c *Controller, m control.Momen
 		return Traffic{}, ErrNotRead
 	}
 	vm := m.ByID(m.VMID(node))
-	if l.err != nil || vm == nil {
+	if l.err != nil {
 		return Traffic{}, l.err
+	}
+	if vm == nil {
+		return Traffic{}, errors.New("the Node's VM is not listed, so its place in the load balancers is not known")
 	}
 	t := Traffic{Wanted: l.wanted, IsEligible: c.rules.isEligible(node), IsTarget: slices.ContainsFunc(vm.NICs, func(nic cloud.NIC) bool { return l.members[targetAt(nic)] })}
 	for _, by := range l.served {
@@ -146,7 +156,8 @@ func (r *TrafficReader) health(ctx context.Context, api *cloud.Cloud, view *flee
 	isHealthy := map[cloud.Target]bool{}
 	for _, group := range balancer.Groups {
 		healthy, err := api.HealthyTargets(ctx, balancer.ID, group.GroupID)
-		if err != nil {
+		// A balancer that has just been deleted sends to nobody.
+		if err != nil && cloud.MeaningOf(err) != cloud.NotFound {
 			return nil, err
 		}
 		for _, target := range healthy {

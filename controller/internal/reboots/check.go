@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -16,6 +17,9 @@ import (
 	"github.com/yc-node/yc-node/pkg/keys"
 )
 
+// renewalPeriod is how often a kubelet renews its Lease.
+const renewalPeriod = 10 * time.Second
+
 // check is rule 7.
 func (t turn) check() control.Row {
 	deadline := t.reboot.Since.Add(t.BootTimeout)
@@ -25,7 +29,9 @@ func (t turn) check() control.Row {
 	}
 	var row control.Row
 	switch settledAt := t.backSince.Add(t.Settle); {
-	case waitsFor == "" && !t.Now.Before(settledAt):
+	case waitsFor == "" && !t.Now.Before(settledAt) && t.mayHaveDied() && !t.isLate():
+		row = t.held("its kubelet to renew its Lease")
+	case waitsFor == "" && !t.Now.Before(settledAt) && !t.mayHaveDied():
 		return t.end(t.record, Finished)
 	case waitsFor == "" && !t.isLate():
 		row = t.waitsFor("--reboot-settle to pass, with all that it served before still Ready")
@@ -43,6 +49,12 @@ func (t turn) check() control.Row {
 		return t.halt(waitsFor)
 	}
 	return row
+}
+
+// mayHaveDied is true until the kubelet has shown life near the end of --reboot-settle. A Node
+// that dies just after its boot stays Ready for longer than that, and so do its pods.
+func (t turn) mayHaveDied() bool {
+	return t.Settle > renewalPeriod && !t.renewedAt.IsZero() && t.aliveAfter.Before(t.backSince.Add(t.Settle-renewalPeriod))
 }
 
 // isLate is true from --boot-timeout on, for a Node that was not back by then, or has not stayed so.

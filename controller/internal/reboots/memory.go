@@ -43,11 +43,12 @@ type progress struct {
 	podLeftAt time.Time
 	podsToGo  int
 
-	// endedRestart is our own, once it has ended. renewals counts those of the kubelet's Lease since failedAt.
-	endedRestart  *cloud.Operation
-	failedAt      time.Time
-	renewals      int
-	lastRenewedAt time.Time
+	// endedRestart is our own, once it has ended. failedAt is from when a restart is known to have failed.
+	endedRestart *cloud.Operation
+	failedAt     time.Time
+
+	// The kubelet's Lease showed lastRenewal at leaseReadAt. It has renewed it since aliveAfter.
+	lastRenewal, leaseReadAt, aliveAfter time.Time
 }
 
 // stage tells one stretch of a reboot from the next.
@@ -127,18 +128,19 @@ func (t turn) noteReading() {
 		t.backSince = time.Time{}
 		return
 	}
+	if !t.renewedAt.IsZero() {
+		if !t.renewedAt.Equal(t.lastRenewal) {
+			t.aliveAfter = t.leaseReadAt
+		}
+		t.lastRenewal = t.renewedAt
+		t.leaseReadAt = t.Now
+	}
 	switch {
 	case t.reboot.Phase == Draining:
 		t.noteDrain()
 	case t.mayStillRestart():
 		made := t.ourRestart()
 		t.failedAt = since(t.failedAt, !t.failedAt.IsZero() || made != nil && made.Done && made.Err != nil, t.Now)
-		if !t.failedAt.IsZero() && t.err == nil {
-			if !t.lastRenewedAt.IsZero() && !t.renewedAt.Equal(t.lastRenewedAt) {
-				t.renewals++
-			}
-			t.lastRenewedAt = t.renewedAt
-		}
 	default:
 		t.backSince = since(t.backSince, t.notBackYet() == "", t.Now)
 	}

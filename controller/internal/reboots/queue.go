@@ -200,7 +200,10 @@ func (t turn) cannotGo(node *corev1.Node) (control.Row, bool) {
 
 // backedOff is rule 3, for a reading that has just been made. Such a Node delays no other.
 func (t turn) backedOff() (control.Row, bool) {
+	pods := t.sortPods()
 	switch {
+	case len(pods.blockers) > 0:
+		return control.Waiting(t.about(), "The reboot waits, with no pod moved. %s", pods.describeBlockers()).WarnAfter(0, reason.DrainBlocked), true
 	case errors.Is(t.err, balancers.ErrNotRead):
 		return control.Row{}, false
 	case t.err != nil:
@@ -214,10 +217,6 @@ func (t turn) backedOff() (control.Row, bool) {
 	case t.reboot.Cause == Repair:
 		row := t.held("its kubelet, which has renewed its Lease, to stay silent for --repair-after")
 		return row, t.Now.Sub(t.renewedAt) < t.RepairAfter
-	}
-	pods := t.sortPods()
-	if len(pods.blockers) > 0 {
-		return control.Waiting(t.about(), "The reboot waits, with no pod moved. %s", pods.describeBlockers()).WarnAfter(0, reason.DrainBlocked), true
 	}
 	stuckOn := t.stillStuck(pods)
 	return t.waitsFor(stuckOn), stuckOn != ""

@@ -20,8 +20,8 @@ import (
 // `kubectl annotate` reaches the Nodes in order of name, which often puts it first.
 const gatherFor = 5 * time.Second
 
-// longestSilence is more than two of a kubelet's renewals, which are 10 s apart.
-const longestSilence = 25 * time.Second
+// longestSilence allows for one renewal that is missed.
+const longestSilence = 2*renewalPeriod + renewalPeriod/2
 
 const sizeSetting = "--control-plane-size (the chart's controller.reboots.controlPlaneSize)"
 

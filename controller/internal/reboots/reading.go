@@ -89,7 +89,7 @@ func (c *controller) readersFor(t turn) (needsVM bool, readers []reader) {
 	case t.mayStillRestart():
 		return true, []reader{c.readLease, c.readPods, c.readTraffic, c.readControlPlane}
 	case t.notBootedYet() == "":
-		return false, []reader{c.readPods, c.readDaemonSets, c.readTraffic}
+		return false, []reader{c.readLease, c.readPods, c.readDaemonSets, c.readTraffic}
 	}
 	return false, nil
 }

@@ -129,7 +129,7 @@ func (t turn) afterFailures(row control.Row) control.Row {
 // fail after the VM has restarted, and only a kubelet that lives on in the old boot shows otherwise.
 func (t turn) restartFailed(failed *cloud.Operation) control.Row {
 	dueAt := cmp.Or(t.failedAt, t.Now).Add(t.BootTimeout)
-	livesOn := fleet.IsReady(t.node) && t.err == nil && t.renewals >= 2
+	livesOn := fleet.IsReady(t.node) && t.err == nil && !t.failedAt.IsZero() && !t.aliveAfter.Before(t.failedAt.Add(t.BootTimeout/2))
 	switch {
 	case t.Now.Before(dueAt):
 	case t.reboot.Cause == Repair:
@@ -159,8 +159,9 @@ func (t turn) restarted() control.Row {
 		return t.save(t.record.with(reboot), record, "that the restart has ended", "")
 	}
 	verb, what := restart, fmt.Sprintf("the VM %s, for %s", reboot.VM, describe(reboot.Cause, t.node))
-	if reboot.Phase == Draining {
-		verb, what = record, fmt.Sprintf("that the VM %s has booted during the drain, and needs no restart", reboot.VM)
+	hadNoRestart := t.vm != nil && t.ourRestart() == nil
+	if reboot.Phase == Draining || hadNoRestart {
+		verb, what = record, fmt.Sprintf("that the VM %s has booted meanwhile, and needs no restart", reboot.VM)
 	}
 	reboot.Phase = Booting
 	reboot.Since = t.Now

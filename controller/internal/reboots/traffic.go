@@ -86,6 +86,8 @@ func (t turn) anotherCouldServe(s service) bool {
 			return false
 		case on == t.reboot.Node:
 			return pod.DeletionTimestamp != nil // Its replacement may come only once it has gone.
+		case pod.DeletionTimestamp != nil && !t.canRelyOn(on):
+			return false // No kubelet will end it, and it never serves again.
 		case hasNoRoom(pod):
 			return someNodeIsAway
 		case on == "" || !s.isLocal() || t.mayBeTarget(on):

@@ -40,13 +40,20 @@ func (f facts) Decide() []control.Row {
 			continue
 		}
 		d := f.decide(t.RouteTable, claims, f.View, f.subnets, t.maxRoutes(f.Now))
-		if d.summary() != "" {
-			rows = append(rows, control.Writing(about, "update", control.Write{
-				Cloud: cloud.SetRoutes{Table: t.RouteTable, Routes: d.routes},
-				Verb:  control.Update, What: fmt.Sprintf("the route table %s, %s", t.ID, d.summary()), Change: reason.RoutesUpdated, Failure: reason.WriteFailed,
-			}))
+		write := control.Write{
+			Cloud: cloud.SetRoutes{Table: t.RouteTable, Routes: d.routes},
+			Verb:  control.Update, What: fmt.Sprintf("the route table %s, %s", t.ID, d.summary()), Change: reason.RoutesUpdated, Failure: reason.WriteFailed,
 		}
-		merge(outcomes, d.outcomes, t.ID, f.Attempt(about).Err)
+		failure := f.Attempt(about).Err
+		if cloud.MeaningOf(failure) == cloud.OverQuota {
+			// A smaller write follows at once, and each Node that is left out gets its own Warning.
+			failure = nil
+			write.Failure = ""
+		}
+		if d.summary() != "" {
+			rows = append(rows, control.Writing(about, "update", write))
+		}
+		merge(outcomes, d.outcomes, t.ID, failure)
 	}
 	for _, node := range f.Nodes {
 		o, exists := outcomes[node.Name]
@@ -72,9 +79,6 @@ func (t table) maxRoutes(now time.Time) int {
 
 // merge adds one table's outcomes to the others'. A Node is routed when it is in every table.
 func merge(all, ofTable map[string]outcome, tableID string, failure error) {
-	if cloud.MeaningOf(failure) == cloud.OverQuota {
-		failure = nil // A smaller write follows at once, and may still have the Node's route.
-	}
 	for name, o := range ofTable {
 		if !o.isRouted {
 			o.err = cmp.Or(o.err, failure)
