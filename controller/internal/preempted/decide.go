@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -19,6 +20,7 @@ type facts struct {
 	control.Moment
 	// findings has nil for a VM that has not been looked at.
 	findings map[string]*finding
+	endedAt  map[string]time.Time
 }
 
 // Decide gives a row to each preemptible VM that does not run.
@@ -42,7 +44,7 @@ func (f facts) rowOf(node *corev1.Node, vm *cloud.VM) control.Row {
 		return control.Waiting(about, "The VM %s was preempted, and waits for %s.", vm.ID, fmt.Sprintf(format, args...)).WarnAfter(f.LongestWait(), reason.StartHeld)
 	}
 	switch {
-	case isOurs:
+	case isOurs, vm.Status != inventory.Stopped && !f.endedAt[vm.ID].IsZero():
 		return starting(about, vm)
 	case vm.Status != inventory.Stopped, found != nil && found.history.isStarting:
 		row := starting(about, vm).WarnAfter(f.LongestWait(), reason.OperationStuck)

@@ -3,6 +3,7 @@ package preempted
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -27,8 +28,10 @@ const (
 type controller struct {
 	env    *control.Env
 	groups fleet.Groups
-	// findings has the last look at each VM that is stopped or coming up, by ID.
+	// findings has the last look at each VM that is stopped, by ID.
 	findings map[string]*finding
+	// endedAt has when each start of ours ended, well or not, until a listing is newer.
+	endedAt map[string]time.Time
 }
 
 // finding is one look at a stopped VM. Reading stops at the first rule that keeps it stopped.
@@ -49,7 +52,8 @@ type finding struct {
 
 // Observe looks at a VM when its turn to be started has come, and at a few of those that were held back.
 func (c *controller) Observe(ctx context.Context, m control.Moment) control.Facts {
-	f := facts{Moment: m, findings: map[string]*finding{}}
+	f := facts{Moment: m, findings: map[string]*finding{}, endedAt: c.endedAt}
+	maps.DeleteFunc(c.endedAt, func(_ string, at time.Time) bool { return m.ListedAt.After(at) })
 	var heldBack []*corev1.Node
 	for _, node := range m.Nodes {
 		vm := candidate(node, m.View)
@@ -78,7 +82,9 @@ func (c *controller) Observe(ctx context.Context, m control.Moment) control.Fact
 		}
 	}
 	for _, ended := range m.Ended {
-		if id := ended.On().Name; ended.Err == nil && f.findings[id] != nil {
+		id := ended.On().Name
+		c.endedAt[id] = m.Now
+		if ended.Err == nil && f.findings[id] != nil {
 			f.findings[id] = &finding{at: m.Now, hasLeftStopped: true}
 		}
 	}

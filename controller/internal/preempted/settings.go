@@ -1,6 +1,8 @@
 package preempted
 
 import (
+	"time"
+
 	"github.com/yc-node/yc-node/controller/internal/cloud"
 	"github.com/yc-node/yc-node/controller/internal/cluster"
 	"github.com/yc-node/yc-node/controller/internal/control"
@@ -27,7 +29,10 @@ func Define() control.Definition {
 // settings is empty: this controller has no flag of its own.
 type settings struct{}
 
-func (settings) Declare(cli.FlagSet)                     {}
-func (settings) Prepare(control.Common) error            { return nil }
-func (settings) Rights() []kube.Right                    { return control.PodRights() }
-func (settings) New(env *control.Env) control.Controller { return &controller{env: env} }
+func (settings) Declare(cli.FlagSet)          {}
+func (settings) Prepare(control.Common) error { return nil }
+func (settings) Rights() []kube.Right         { return control.PodRights() }
+
+func (settings) New(env *control.Env) control.Controller {
+	return &controller{env: env, endedAt: map[string]time.Time{}}
+}
