@@ -219,12 +219,22 @@ func (w *world) isNeeded(m *machine) bool {
 		return true
 	}
 	if !slices.ContainsFunc(w.machines, w.isLost) {
-		return false
+		return w.hasOnlyUsefulReplica(m)
 	}
 	isHere := func(p *pod) bool { return p.machine == m }
 	isLastTarget := w.couldBeTarget(m) && w.hasOtherTarget(m) &&
 		!slices.ContainsFunc(without(w.machines, m), func(other *machine) bool { return w.couldBeTarget(other) && !w.isLost(other) })
-	return isLastTarget || w.wouldCut(m, true, isHere) != nil || w.wouldCut(m, false, isHere) != nil
+	return isLastTarget || w.hasOnlyUsefulReplica(m) || w.wouldCut(m, true, isHere) != nil || w.wouldCut(m, false, isHere) != nil
+}
+
+// hasOnlyUsefulReplica is true where a Local Service's other pods run on Nodes that are no targets. Only a person can move them.
+func (w *world) hasOnlyUsefulReplica(m *machine) bool {
+	return slices.ContainsFunc(all[*corev1.Service](w, services), func(service *corev1.Service) bool {
+		pods := w.podsWhere(func(p *pod) bool { return selects(service, p) && p.kind == replicaSet && !p.isTerminating() && p.machine != nil })
+		here := count(pods, func(p *pod) bool { return p.machine == m })
+		useless := count(pods, func(p *pod) bool { return p.machine != m && !w.couldBeTarget(p.machine) })
+		return isLive(service) && isLocal(service) && w.couldBeTarget(m) && here > 0 && useless > 0 && here+useless == len(pods)
+	})
 }
 
 func (w *world) routeDebts() []debt {
@@ -359,12 +369,19 @@ func (w *world) groupDebts() []debt {
 
 func (w *world) otherDebts() []debt {
 	var debts []debt
-	for _, request := range all[*certificatesv1.CertificateSigningRequest](w, requests) {
+	everyRequest := all[*certificatesv1.CertificateSigningRequest](w, requests)
+	for _, request := range everyRequest {
 		c := w.claims[request.Name]
 		if len(request.Status.Conditions) > 0 {
 			continue
 		}
-		d := debt{what: "approving " + request.Name, about: "node/" + c.machine.name, isSilent: c.machine.isDeleted}
+		isSuperseded := slices.ContainsFunc(everyRequest, func(other *certificatesv1.CertificateSigningRequest) bool {
+			return other.Spec.Username == request.Spec.Username && len(other.Status.Conditions) > 0 && request.CreationTimestamp.Before(&other.CreationTimestamp)
+		})
+		if isSuperseded && c.isTrue() {
+			continue // Its kubelet no longer waits for it.
+		}
+		d := debt{what: "approving " + request.Name, about: "node/" + c.machine.name, isSilent: c.machine.isDeleted || isSuperseded}
 		if !c.isTrue() {
 			d.excuse = "the cloud does not confirm it"
 		}

@@ -136,7 +136,7 @@ func simulate(t *testing.T, seed uint64, replay string, story func(*world)) (tot
 }
 
 func (w *world) clock() string {
-	passed := time.Since(w.began)
+	passed := time.Since(w.began).Truncate(100 * time.Millisecond)
 	return fmt.Sprintf("%02d:%04.1f", int(passed.Minutes()), (passed % time.Minute).Seconds())
 }
 
