@@ -65,7 +65,8 @@ func (c *controller) Observe(ctx context.Context, m control.Moment) control.Fact
 		switch {
 		case m.MustConfirm(fleet.About(node)):
 			f.findings[vm.ID] = c.examine(ctx, node, vm, m, last)
-		case last != nil && m.IsNewListing && m.ListedAt.After(last.at) && last.recheck.IsDue(m.Now) && len(f.rowOf(node, vm).Writes) == 0:
+		case last == nil, !m.IsNewListing, !m.ListedAt.After(last.at), m.Attempt(cloud.VMResource(vm.ID)).InFlight:
+		case last.recheck.IsDue(m.Now) && len(f.rowOf(node, vm).Writes) == 0:
 			heldBack = append(heldBack, node)
 		}
 	}

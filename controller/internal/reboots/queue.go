@@ -152,7 +152,8 @@ func (t turn) admit(node *corev1.Node, l *load) (row control.Row, needsReading b
 		return *t.blocked, isDue
 	}
 	if row, isFull := t.noRoom(node, l); isFull {
-		l.workersCanGo = l.workersCanGo || isWorker && t.isInWindow(node)
+		// One that waits only for its turn can go. One that --max-unready holds may be waiting for the control plane itself.
+		l.workersCanGo = l.workersCanGo || isWorker && t.isInWindow(node) && row.Warning == ""
 		// It is read once all the same, so that a pod in the way is told of before its turn.
 		return row, t.firstReadAt.IsZero() && t.reboot.Cause != Repair && t.isInWindow(node)
 	}

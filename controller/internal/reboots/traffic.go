@@ -113,15 +113,18 @@ func (t turn) lastPodsOfServices(pods sortedPods) map[types.UID]string {
 		if !t.dependsOnNode(s) || hasOneThatStays {
 			continue
 		}
-		if len(here) > 1 || t.anotherCouldServe(s) || t.Now.Sub(t.podLeftAt) < replacementShowsWithin {
-			kept[here[len(here)-1].UID] = anotherToServe(s)
+		last := here[len(here)-1]
+		// Another of its pods here, Ready or not, goes first, and its replacement could serve.
+		hasSibling := slices.ContainsFunc(pods.toEvict, func(pod *corev1.Pod) bool { return pod != last && s.selects(pod) })
+		if hasSibling || t.anotherCouldServe(s) || t.Now.Sub(t.podLeftAt) < replacementShowsWithin {
+			kept[last.UID] = anotherToServe(s)
 		}
 	}
 	return kept
 }
 
 func anotherToServe(s service) string {
-	return fmt.Sprintf("another Node to serve the Service %s, whose other pods are not Ready, or are not on healthy targets", cluster.FullName(s.Service))
+	return fmt.Sprintf("another Node to serve the Service %s, whose other pods are not Ready, or are not on healthy targets. Mend or move one, or add a replica", cluster.FullName(s.Service))
 }
 
 // trafficProblem is the wait of rule 5. It is checked before the drain, and again until the restart.
