@@ -120,7 +120,7 @@ func (w *world) hasLastingFault() bool {
 func (w *world) checkWarningStands(m *machine) {
 	stuckOn := w.immovableOn(m)
 	switch {
-	case !m.isAsked || stuckOn == nil || !m.isUp:
+	case !m.isAsked || stuckOn == nil || !m.isUp || !w.isWindowOpen(m):
 		m.warnedOf = nil
 	case w.hasWarning("node/"+m.name, "DrainBlocked", "DrainTimedOut"):
 		m.warnedOf = stuckOn
@@ -230,7 +230,9 @@ func (w *world) isNeeded(m *machine) bool {
 // hasOnlyUsefulReplica is true where a Local Service's other pods run on Nodes that are no targets. Only a person can move them.
 func (w *world) hasOnlyUsefulReplica(m *machine) bool {
 	return slices.ContainsFunc(all[*corev1.Service](w, services), func(service *corev1.Service) bool {
-		pods := w.podsWhere(func(p *pod) bool { return selects(service, p) && p.kind == replicaSet && !p.isTerminating() && p.machine != nil })
+		pods := w.podsWhere(func(p *pod) bool {
+			return selects(service, p) && p.kind == replicaSet && !p.isTerminating() && p.machine != nil
+		})
 		here := count(pods, func(p *pod) bool { return p.machine == m })
 		useless := count(pods, func(p *pod) bool { return p.machine != m && !w.couldBeTarget(p.machine) })
 		return isLive(service) && isLocal(service) && w.couldBeTarget(m) && here > 0 && useless > 0 && here+useless == len(pods)

@@ -113,7 +113,10 @@ func (w *world) checkRecord(record *corev1.ConfigMap) {
 }
 
 func (w *world) noteEndOfTurn(m *machine) {
-	m.stuckOn = w.immovableOn(m)
+	// A drain that a pause cut short has not got as far as being stuck.
+	if !w.isHalted() {
+		m.stuckOn = w.immovableOn(m)
+	}
 	// A Node that gives up again and again is no progress.
 	if m.attempt <= 1 || !m.isAsked {
 		w.queueMovedAt = time.Now()
@@ -155,7 +158,7 @@ func (w *world) checkWorkersWentFirst(m *machine) {
 		cameFirst := worker.askedAt.Before(m.askedAt.Add(2 * time.Second))
 		// One that has just returned, or serves something, may have had its reasons to wait.
 		isPlain := worker.statusSince.Equal(worker.joinedAt) && !slices.ContainsFunc(w.podsOn(worker), func(p *pod) bool { return !p.isDaemon() || w.isBehindBalancer(p) })
-		if isWaiting && cameFirst && isPlain && w.holds(worker) == "" {
+		if isWaiting && cameFirst && isPlain && w.isWindowOpen(worker) && w.holds(worker) == "" {
 			w.broke("workers first", "%s went before %s", m, worker)
 		}
 	}

@@ -152,6 +152,15 @@ func rollScenarios() []scenario {
 			w.warmUp()
 			w.askRebootOfAll()
 		}},
+		{"two targets of one zone go at once", 2, func(w *world) {
+			w.maxReboots, w.zoneDelay = 2, time.Minute
+			pair := w.addWorkers(2, "")
+			w.join(&machine{name: "worker-b", subnet: "b1"})
+			w.expose(w.deploy(&app{name: "ingress", kind: daemonSet}), clusterPolicy)
+			w.warmUp()
+			w.askReboot(pair[0])
+			w.askReboot(pair[1])
+		}},
 		{"a restart reports an error although it happened", 1, func(w *world) {
 			m := w.addWorkers(2, "")[0]
 			w.warmUp()
