@@ -146,7 +146,8 @@ func (w *world) checkDrainBegins(m *machine, planned []recorded) {
 	w.require(unready <= w.maxUnready, "room", "%s's reboot began with %d Nodes NotReady", m, unready)
 	blocker := find(w.podsOn(m), func(p *pod) bool { return p.mustStay() && time.Since(p.readyChangedAt) > 2*time.Second })
 	w.require(blocker == nil, "drain", "%s's began, although %v could never move", m, blocker)
-	if m.controlPlane && w.calmAt.IsZero() {
+	// One that is NotReady may be what the workers wait for.
+	if m.controlPlane && w.looksReady(m) && w.calmAt.IsZero() {
 		w.after(3*time.Second, func() { w.checkWorkersWentFirst(m) })
 	}
 }

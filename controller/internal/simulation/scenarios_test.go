@@ -153,13 +153,22 @@ func rollScenarios() []scenario {
 			w.askRebootOfAll()
 		}},
 		{"two targets of one zone go at once", 2, func(w *world) {
-			w.maxReboots, w.zoneDelay = 2, time.Minute
-			pair := w.addWorkers(2, "")
+			w.maxReboots, w.zoneDelay = 2, 30*time.Second
+			pair := w.addWorkers(2, "pair")
 			w.join(&machine{name: "worker-b", subnet: "b1"})
 			w.expose(w.deploy(&app{name: "ingress", kind: daemonSet}), clusterPolicy)
+			slow := w.deploy(&app{name: "slow", replicas: 2, pool: "pair"})
 			w.warmUp()
-			w.askReboot(pair[0])
-			w.askReboot(pair[1])
+			pods := w.podsOf(slow)
+			for i, p := range pods {
+				w.wedge(p)
+				w.askReboot(pair[i])
+			}
+			// Both drains end in the same second.
+			w.run(w.zoneDelay + 2*interval)
+			for _, p := range pods {
+				w.removePod(p)
+			}
 		}},
 		{"a restart reports an error although it happened", 1, func(w *world) {
 			m := w.addWorkers(2, "")[0]
