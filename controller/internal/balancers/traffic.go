@@ -32,10 +32,10 @@ type Traffic struct {
 // Served is a Service that has a balancer.
 type Served struct {
 	Service *corev1.Service
-	// IsHealthy says that the Node passes the balancer's check, and IsLastInZone that no other of its zone does.
-	IsHealthy, IsLastInZone bool
-	// Others are the other Nodes that get traffic.
-	Others []string
+	// IsHealthy says that the Node passes the balancer's check.
+	IsHealthy bool
+	// Others are the other Nodes that get traffic, and InZone those of them in the Node's zone.
+	Others, InZone []string
 }
 
 // layout is where the balancers send traffic, as of one pass.
@@ -122,14 +122,14 @@ func (r *TrafficReader) Read(ctx context.Context, c *Controller, m control.Momen
 			return Traffic{}, fmt.Errorf("reading the targets' states of the load balancer %s: %w", by.balancer.Name, err)
 		}
 		served := Served{Service: by.service, IsHealthy: h.zones[node.Name] != ""}
-		served.IsLastInZone = served.IsHealthy
 		for other, zone := range h.zones {
 			if other == node.Name {
 				continue
 			}
-			isNear := zone == vm.Zone
-			served.IsLastInZone = served.IsLastInZone && !isNear
-			if isNear || m.IsPreview || m.Now.Sub(h.zoneSince[zone]) >= r.ZoneDelay {
+			if zone == vm.Zone {
+				served.InZone = append(served.InZone, other)
+			}
+			if zone == vm.Zone || m.IsPreview || m.Now.Sub(h.zoneSince[zone]) >= r.ZoneDelay {
 				served.Others = append(served.Others, other)
 			}
 		}

@@ -3,6 +3,7 @@ package reboots
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -152,7 +153,7 @@ func (t turn) drained() control.Row {
 		// A Local Service's check passes for some seconds after its last pod here has left.
 		if s.IsHealthy && (!s.isLocal() || len(t.servingHere(s)) > 0) {
 			reboot.Services = appendOnce(reboot.Services, s.Service.UID)
-			reboot.WasLastInZone = reboot.WasLastInZone || s.IsLastInZone
+			reboot.WasLastInZone = reboot.WasLastInZone || !slices.ContainsFunc(s.InZone, t.willStay)
 		}
 	}
 	return t.save(t.record.with(reboot), finish, "the drain: the Node's pods and their volumes have left", reason.DrainFinished)

@@ -58,6 +58,11 @@ func (t turn) canRelyOn(name string) bool {
 	return ours >= 0 && ours < theirs && reboot.Phase == Draining && reboot.DrainedAt.IsZero()
 }
 
+// willStay reports whether another Node serves, and has no reboot under way.
+func (t turn) willStay(name string) bool {
+	return t.canRelyOn(name) && t.record.place(t.Node(name).UID) < 0
+}
+
 // mayBeTarget counts a Node that is out of the balancers only for its reboot.
 func (t turn) mayBeTarget(name string) bool {
 	other := t.Node(name)
