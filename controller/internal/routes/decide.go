@@ -105,7 +105,7 @@ func (f facts) routeRow(node *corev1.Node, o outcome) control.Row {
 		row = row.WarnAfter(f.LongestWait(), reason.RouteFailed)
 		row.State = stateWaiting
 		// The Warning of a route that has failed stands through the next try.
-		if fleet.Condition(node, corev1.NodeNetworkUnavailable).Reason == reasonNoRoute {
+		if fleet.Condition(node, corev1.NodeNetworkUnavailable).Message == noRouteMessage {
 			row.Limit = 0
 		}
 	}

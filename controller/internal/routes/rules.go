@@ -21,8 +21,8 @@ import (
 // deckhouseLabel has the Node's name. Deckhouse's CCM knows its routes by it, so ours carry it too.
 const deckhouseLabel = "yandex.cpi.flant.com/node-role"
 
-// reasonNoRoute is upstream's.
-const reasonNoRoute = "NoRouteCreated"
+// noRouteMessage tells our condition from that of a new Node, which can have the same reason.
+const noRouteMessage = "The Node's pod CIDR has no route to its VM. The Node's Events say why."
 
 // Rules are the operator's settings.
 type Rules struct {
@@ -236,8 +236,8 @@ func condition(node *corev1.Node, o outcome) *corev1.NodeCondition {
 		wanted.Message = "The Node's pod CIDR has a route to its VM."
 	case o.err != nil:
 		wanted.Status = corev1.ConditionTrue
-		wanted.Reason = reasonNoRoute
-		wanted.Message = "The Node's pod CIDR has no route to its VM. The Node's Events say why."
+		wanted.Reason = "NoRouteCreated"
+		wanted.Message = noRouteMessage
 	default:
 		return nil // Its route is being written.
 	}
