@@ -154,7 +154,7 @@ var _ = Describe("A drain", func() {
 })
 
 var _ = It("A budget holds when its pods tolerate the cordon, and come back to the Node that is drained", func() {
-	add("worker")
+	suite.Add("worker")
 	suite.Apply(`
 apiVersion: apps/v1
 kind: Deployment
@@ -164,12 +164,12 @@ spec:
   selector: {matchLabels: {app: web}}
   template: {metadata: {labels: {app: web}}, spec: {tolerations: [{operator: Exists}], containers: [{name: web, image: web}]}}
 `)
-	protect("minAvailable: 1", 2)
-	request("worker")
-	start("--drain-stall-timeout=2s")
+	suite.ProtectWeb("minAvailable: 1", 2)
+	suite.RequestReboot("worker")
+	suite.Start("--drain-stall-timeout=2s")
 
 	suite.ExpectWarning("worker", "DrainBlocked", "budget default/web", "tolerate the cordon")
-	evicted := len(Must(evictions("web", 0)()))
-	suite.ExpectThroughListings(20, evictions("web", 0), HaveLen(evicted))
-	Expect(restarts()).To(BeZero())
+	evicted := len(Must(suite.Evictions("web", 0)()))
+	suite.ExpectThroughListings(20, suite.Evictions("web", 0), HaveLen(evicted))
+	Expect(suite.Restarts()).To(BeZero())
 })

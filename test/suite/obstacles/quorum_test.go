@@ -62,9 +62,9 @@ var _ = Describe("The control plane", func() {
 
 	It("loses no member while another has no pod of etcd at all", func() {
 		addMembers("control-1", "control-2")
-		addMachine("control-3", func(o *harness.KubeletOptions) { o.Labels["node-role.kubernetes.io/control-plane"] = "" })
-		request("control-1")
-		start("--boot-timeout=1s")
+		suite.AddWithKubelet("control-3", func(o *harness.KubeletOptions) { o.Labels["node-role.kubernetes.io/control-plane"] = "" })
+		suite.RequestReboot("control-1")
+		suite.Start("--boot-timeout=1s")
 
 		suite.ExpectWarning("control-1", "RebootHeld", "control-3", "etcd")
 		Expect(suite.Events("", "DrainStarted")()).To(BeEmpty())
@@ -75,8 +75,8 @@ var _ = Describe("The control plane", func() {
 		members[2].Kubelet.Stop()
 		renewed := time.Now().Add(-35 * time.Second).UTC().Format(metav1.RFC3339Micro)
 		suite.Kubectl("patch", "-n=kube-node-lease", "lease/control-3", "--type=merge", `-p={"spec":{"renewTime":"`+renewed+`"}}`)
-		request("control-1")
-		start("--boot-timeout=1s")
+		suite.RequestReboot("control-1")
+		suite.Start("--boot-timeout=1s")
 
 		suite.ExpectWarning("control-1", "RebootHeld", "control-3", "Lease")
 		Expect(suite.Events("", "DrainStarted")()).To(BeEmpty())
@@ -86,14 +86,14 @@ var _ = Describe("The control plane", func() {
 
 	It("keeps a member that has lost its role", func() {
 		members := addMembers("control-1", "control-2", "control-3")
-		start("--max-reboots=2")
+		suite.Start("--max-reboots=2")
 		Eventually(suite.Kubectl).WithArguments("get", "configmaps", "-n=kube-system", "-o=yaml").Should(ContainSubstring("control-3"))
 		suite.Kubectl("label", "nodes", "control-2", "control-3", "node-role.kubernetes.io/control-plane-")
 		members[1].Kubelet.HoldPods()
-		request("control-2", "control-3")
+		suite.RequestReboot("control-2", "control-3")
 
 		Eventually(members[1].Boots).Should(Equal(1))
-		suite.ExpectThroughListings(10, restarts, Equal(1))
+		suite.ExpectThroughListings(10, suite.Restarts, Equal(1))
 		members[1].Kubelet.ReleasePods()
 		suite.ExpectRebooted(members[1].VM, members[2].VM)
 	})

@@ -73,39 +73,39 @@ var _ = Describe("The queue", func() {
 
 var _ = Describe("A Node that is down", func() {
 	It("past --boot-timeout halts the queue, whatever room --max-reboots leaves", func() {
-		broken, next := add("broken"), add("next")
+		broken, next := suite.Add("broken"), suite.Add("next")
 		broken.OnPower(nil)
-		request("broken")
-		start("--max-reboots=2", "--boot-timeout=1s")
+		suite.RequestReboot("broken")
+		suite.Start("--max-reboots=2", "--boot-timeout=1s")
 		suite.ExpectWarning("broken", "BootTimedOut")
 
-		request("next")
-		Eventually(plan).Should(MatchRegexp(`node/next +wait .*broken, which has not come back`))
+		suite.RequestReboot("next")
+		Eventually(suite.Plan).Should(MatchRegexp(`node/next +wait .*broken, which has not come back`))
 		suite.ExpectThroughListings(10, next.Boots, BeZero())
 	})
 
 	It("for a repair still counts against --max-unready", func() {
 		hung, _ := suite.AddMachine(fakecloud.Spec{Name: "hung"}, func(o *harness.KubeletOptions) { o.NotReady = true })
 		hung.OnPower(nil)
-		add("next")
+		suite.Add("next")
 		suite.Cloud.SetOperationTime(3 * time.Second)
-		request("next")
-		start("--repair-after=1s", "--max-unready-for-repair=1")
+		suite.RequestReboot("next")
+		suite.Start("--repair-after=1s", "--max-unready-for-repair=1")
 
 		Eventually(suite.Events("hung", "VMRestarted")).Should(HaveLen(1))
 		Expect(suite.Events("", "DrainStarted")()).To(BeEmpty())
 	})
 
 	It("since its VM has stopped in the drain gives up its turn, and blames no budget", func() {
-		stopped, next := add("a-stopped"), add("next")
-		deploy(1, 0, "a-stopped")
-		request("a-stopped", "next")
-		start()
+		stopped, next := suite.Add("a-stopped"), suite.Add("next")
+		suite.DeployWeb(1, 0, "a-stopped")
+		suite.RequestReboot("a-stopped", "next")
+		suite.Start()
 		Eventually(suite.Node("a-stopped")).Should(HaveField("Spec.Unschedulable", true))
 
 		stopped.Stop()
 		suite.ExpectRebooted(next)
-		Expect(plan()).To(MatchRegexp(`node/a-stopped +wait .*its VM to run`))
+		Expect(suite.Plan()).To(MatchRegexp(`node/a-stopped +wait .*its VM to run`))
 		Expect(suite.Events("", "DrainBlocked")()).To(BeEmpty())
 	})
 })
