@@ -21,7 +21,7 @@ var _ = Describe("The command line", func() {
 			"--drain-skip-pods=a b": "label selector", "--drain-stall-timeout=0s": "positive", "--control-plane-size=-1": "0",
 			"--reboot-settle=-1s": "0", "--balancer-zone-delay=-1s": "0",
 		} {
-			controller := Finished(suite.LaunchController(harness.Launch{Args: []string{"--controllers=reboots", bad}}))
+			controller := Finished(suite.LaunchController(harness.Launch{Args: []string{"--controllers=kubelet-certificates,reboots", bad}}))
 			flag, _, _ := strings.Cut(bad, "=")
 			Expect(controller.ExitCode()).To(Equal(1), bad)
 			Expect(controller.Logs()).To(And(ContainSubstring(flag), ContainSubstring(fix)), bad)
