@@ -15,7 +15,7 @@ import (
 )
 
 var (
-	histories = flag.Int("histories", 15, "How many random histories to run.")
+	histories = flag.Int("histories", 35, "How many random histories to run.")
 	firstSeed = flag.Uint64("seed", 1, "The seed of the first history. Each further one has the next. 0 is a random one.")
 	showLog   = flag.Bool("log", false, "With -v, also show the logs of the stories that pass.")
 )
