@@ -74,7 +74,11 @@ var _ = Describe("A controller that is interrupted", func() {
 		It(fmt.Sprintf("by SIGKILL after write %d leaves its successor one restart in all", n+1), func() {
 			Finished(interrupt(n+1, syscall.SIGKILL, "--leader-elect=false"))
 			// These two notice a reboot that has come to make more writes, or fewer.
-			Expect(suite.Restarts() == 1).To(Equal(n+1 > writesBeforeRestart))
+			if n+1 > writesBeforeRestart {
+				Expect(suite.Restarts()).To(Equal(1))
+			} else {
+				Expect(suite.Restarts()).To(BeZero())
+			}
 			Expect(strings.Contains(record(), `"phase"`)).To(Equal(n+1 < writesOfAReboot))
 			suite.Start("--leader-elect=false")
 			expectOneReboot()
