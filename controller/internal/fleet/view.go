@@ -119,7 +119,7 @@ func (v *View) Tie(node *corev1.Node) (*cloud.VM, error) {
 	switch {
 	case vm != nil:
 		return vm, v.CheckTie(node, vm)
-	case v.isIncomplete, v.Lists(identity.Folder) && v.Problem(identity.Folder) != nil:
+	case v.isIncomplete, v.Problem(identity.Folder) != nil && v.InDoubt():
 		return nil, ErrInDoubt
 	}
 	return nil, v.notListed(node)

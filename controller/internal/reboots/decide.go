@@ -95,7 +95,7 @@ func (f *facts) tidy() Record {
 	r.ControlPlane = f.members(r.ControlPlane)
 	r.Postponed = slices.DeleteFunc(slices.Clone(r.Postponed), func(p Postponement) bool {
 		return !slices.ContainsFunc(f.Nodes, func(node *corev1.Node) bool {
-			return node.UID == p.UID && plannedCause(node) != "" && requestOf(node) == p.Request && bootOf(node) == p.BootID
+			return node.UID == p.UID && plannedCause(node) != "" && requestOf(node) == p.Request
 		})
 	})
 	if !f.InDoubt() {

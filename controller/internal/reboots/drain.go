@@ -134,7 +134,6 @@ func (t turn) giveUp(pods sortedPods, why reason.Reason, message string) control
 	}
 	p.UID = t.reboot.UID
 	p.Request = requestOf(t.node)
-	p.BootID = bootOf(t.node)
 	p.Retry = p.Retry.Failed(t.Now, t.Intervals(3), t.LongestWait())
 	p.Warning = cmp.Or(p.Warning, why)
 	p.Message = fmt.Sprintf("%.900s", message)

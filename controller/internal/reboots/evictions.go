@@ -148,7 +148,8 @@ func (t turn) stuckOn(p Postponement, pods sortedPods) Postponement {
 			siblings = append(siblings, s.pods...)
 		}
 	}
-	if haveNoOtherNode || slices.ContainsFunc(siblings, hasNoRoom) {
+	// A drain that a pod of rule 3 cut short may not have needed the room.
+	if len(pods.blockers) == 0 && (haveNoOtherNode || slices.ContainsFunc(siblings, hasNoRoom)) {
 		p.NoRoom = new(t.room(remaining))
 	}
 	return p

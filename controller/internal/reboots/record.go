@@ -109,9 +109,8 @@ type ResidentPod struct {
 // Postponement is a drain that gave up its turn, and what it was stuck on.
 type Postponement struct {
 	UID types.UID `json:"uid"`
-	// It holds for as long as the Node has this request, in this boot.
+	// It holds for as long as the Node has this request.
 	Request string `json:"request,omitempty"`
-	BootID  string `json:"bootID,omitempty"`
 
 	Retry   control.Backoff `json:"retry"`
 	Warning reason.Reason   `json:"warning,omitempty"`

@@ -168,7 +168,7 @@ var _ = Describe("preempted", func() {
 		}
 		Expect(suite.Cloud.MostActiveOperations()).To(BeNumerically("<=", 5))
 		starts := suite.Cloud.Calls(fakecloud.StartVM)
-		Expect(suite.Cloud.Calls(fakecloud.ListOperations)).To(And(BeNumerically(">=", starts), BeNumerically("<=", starts+starts/4)),
+		Expect(suite.Cloud.Calls(fakecloud.ListOperations)).To(And(BeNumerically(">=", starts), BeNumerically("<=", starts+starts/20)),
 			"one look at its operations before each start, and a few for starts that were then held back")
 		Expect(suite.Cloud.Calls(fakecloud.ListGroups)).To(BeNumerically("<=", suite.Cloud.Calls(fakecloud.List)))
 	})
