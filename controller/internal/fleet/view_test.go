@@ -63,3 +63,14 @@ func TestTie(t *testing.T) {
 		}
 	}
 }
+
+func TestAViewOfNodesThatMayBeOutOfDateIsInDoubt(t *testing.T) {
+	view := NewView(NewInventory([]cloud.Folder{{ID: "a"}}, nil, Options{TrustEmptyFolder: true}, time.Time{}), nil)
+	if view.InDoubt() {
+		t.Error("a trusted listing is in doubt")
+	}
+	view.NodesErr = errors.New("the watch broke")
+	if !view.InDoubt() {
+		t.Error("a cache that is not current is not in doubt")
+	}
+}
