@@ -103,6 +103,7 @@ func Start(options Options) (*Cloud, error) {
 	}
 	c.server = grpc.NewServer(serverOptions...)
 	computepb.RegisterInstanceServiceServer(c.server, instanceService{cloud: c})
+	computepb.RegisterImageServiceServer(c.server, imageService{cloud: c})
 	operationpb.RegisterOperationServiceServer(c.server, operationService{cloud: c})
 	grouppb.RegisterInstanceGroupServiceServer(c.server, groupService{cloud: c})
 	vpcpb.RegisterNetworkServiceServer(c.server, networkService{cloud: c})

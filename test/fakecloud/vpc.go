@@ -70,7 +70,7 @@ func (s subnetService) Create(ctx context.Context, request *vpcpb.CreateSubnetRe
 	}
 	made := &vpcpb.Subnet{
 		Id: s.cloud.newID("e9b"), FolderId: request.GetFolderId(), Name: request.GetName(), Labels: request.GetLabels(),
-		NetworkId: request.GetNetworkId(), ZoneId: request.GetZoneId(), V4CidrBlocks: request.GetV4CidrBlocks(),
+		NetworkId: request.GetNetworkId(), ZoneId: request.GetZoneId(), V4CidrBlocks: request.GetV4CidrBlocks(), RouteTableId: request.GetRouteTableId(),
 	}
 	return create(ctx, s.cloud, "subnet", s.cloud.network.subnets, made, &vpcpb.CreateSubnetMetadata{SubnetId: made.GetId()},
 		func(*network) (*vpcpb.Subnet, error) { return made, nil })
