@@ -1,5 +1,5 @@
-// Command conformance checks, in a real folder, what the fake cloud assumes about
-// Yandex Cloud's network services. Its own test runs the same checks against the fake.
+// Command conformance checks, in a real folder, what the fake cloud and the controller
+// assume about Yandex Cloud. Its own test runs the same checks against the fake.
 package main
 
 import (
@@ -13,75 +13,86 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
-	"text/tabwriter"
+	"time"
+
+	"google.golang.org/grpc"
 
 	"github.com/yc-node/yc-node/pkg/cloudapi"
 )
 
 const warning = `This creates in the folder %s, named and labeled yc-node-conformance:
-  a network, a subnet, a route table, two target groups, and one network load balancer with a public address.
-Only the balancer and its address are billed, for the few minutes that it takes: at most an hour of each, at
-the rates of https://yandex.cloud/en/docs/network-load-balancer/pricing. It needs quota for a network and a
-balancer, and the roles vpc.privateAdmin, vpc.publicAdmin and load-balancer.admin. It deletes all at the end.
+  a network, a subnet, a route table and a few target groups, which are free;
+  a network load balancer with a public address, which it deletes and tries to create again;
+  a VM (2 cores at 20%%, 1 GB, an HDD, a public address, no key and no account), which it restarts, stops and starts.
+The balancer, the VM, its disk and the two addresses are billed while it runs, which should be under an hour.
+The rates are at https://yandex.cloud/en/prices.
+It asks once for 257 routes, to be refused by the quota. If yours is higher, they count against it for a moment.
+It reads the operations of the folder's other VMs, and changes nothing that it did not create.
+It needs the roles compute.editor, vpc.privateAdmin, vpc.publicAdmin and load-balancer.admin.
+It deletes all that it made at the end, also after a failure or Ctrl-C.
 Type yes to go on: `
 
 type options struct {
-	folder, zone string
-	cloud        cloudapi.Options
+	folderID, zone string
+	// pollEvery is the time between two looks at something that has not happened yet.
+	pollEvery        time.Duration
+	operationTimeout time.Duration
+	// healthTimeout is how long a target may take to be called unhealthy.
+	healthTimeout time.Duration
 }
 
 func main() {
-	var o options
-	flag.StringVar(&o.folder, "folder-id", "", "the folder to create the resources in")
-	flag.StringVar(&o.zone, "zone", "ru-central1-a", "the zone of the subnet")
+	o := options{pollEvery: time.Second, operationTimeout: 10 * time.Minute, healthTimeout: 3 * time.Minute}
+	flag.StringVar(&o.folderID, "folder-id", "", "the folder to create the resources in")
+	flag.StringVar(&o.zone, "zone", "ru-central1-a", "the zone of the subnet and the VM")
 	flag.Parse()
-	o.cloud.Credentials.AccessToken = strings.TrimSpace(os.Getenv("YC_IAM_TOKEN"))
+	token := strings.TrimSpace(os.Getenv("YC_IAM_TOKEN"))
+	if o.folderID == "" || token == "" {
+		exit(errors.New("run it as: YC_IAM_TOKEN=$(yc iam create-token) make conformance FOLDER_ID=b1g…"))
+	}
 
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx, o, os.Stdin, os.Stdout)
+	// Ctrl-C also ends a `tee` that reads the output, and the next line must not kill us before we clean up.
+	signal.Ignore(syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	conn := cloudapi.New(cloudapi.Options{Credentials: cloudapi.Credentials{AccessToken: token}})
+	err := run(ctx, o, conn, os.Stdin, os.Stdout)
+	conn.Close()
 	stop()
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "conformance:", err)
-		os.Exit(1)
+		exit(err)
 	}
 }
 
-func run(ctx context.Context, o options, in io.Reader, out io.Writer) (err error) {
-	if o.folder == "" || o.cloud.Credentials.AccessToken == "" {
-		return errors.New("run it as: YC_IAM_TOKEN=$(yc iam create-token) make conformance FOLDER_ID=b1g…")
-	}
-	fmt.Fprintf(out, warning, o.folder)
-	if answer, _ := bufio.NewReader(in).ReadString('\n'); strings.TrimSpace(answer) != "yes" {
+func exit(err error) {
+	fmt.Fprintln(os.Stderr, "conformance:", err)
+	os.Exit(1)
+}
+
+func run(ctx context.Context, o options, conn grpc.ClientConnInterface, in io.Reader, out io.Writer) error {
+	fmt.Fprintf(out, warning, o.folderID)
+	if !answersYes(ctx, in) {
 		return errors.New("nothing was created, since the answer was not yes")
 	}
-	conn := cloudapi.New(o.cloud)
-	defer conn.Close()
-	f := newFolder(conn, o.folder)
-	defer func() { err = errors.Join(err, f.cleanUp(context.WithoutCancel(ctx))) }()
-	if err := f.setUp(ctx, o.zone); err != nil {
-		return err
+	f := newFolder(conn, o)
+	fmt.Fprintln(out, "\nCreating the resources.")
+	err := f.setUp(ctx)
+	if err == nil {
+		err = checkAll(ctx, f, out)
 	}
+	fmt.Fprintln(out, "Deleting all that was created.")
+	return errors.Join(err, f.cleanUp(context.WithoutCancel(ctx)))
+}
 
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	defer table.Flush()
-	fmt.Fprintln(table, "\nPOINT\tTHE FAKE\tTHIS CLOUD\tRESULT")
-	var broken []error
-	for _, p := range points() {
-		observed, detail := p.check(f, ctx)
-		result := "same"
-		switch {
-		case observed == p.fake:
-		case p.isReliedOn:
-			result = "DIFFERS, AND THE CONTROLLER RELIES ON IT"
-			broken = append(broken, fmt.Errorf("do not use the controller's routes or load-balancers, and report this point: %s", p.name))
-		default:
-			result = "differs, which the controller allows for"
-		}
-		if detail != nil && observed != p.fake {
-			result += ": " + detail.Error()
-		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", p.name, p.fake, observed, result)
+func answersYes(ctx context.Context, in io.Reader) bool {
+	answers := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(in).ReadString('\n') // A line that is cut short is judged as it is.
+		answers <- strings.TrimSpace(line)
+	}()
+	select {
+	case answer := <-answers:
+		return answer == "yes"
+	case <-ctx.Done():
+		return false
 	}
-	fmt.Fprintln(table, "Not checked, since they need a preempted VM or a full zone: how operations name a stop, and how a lack of capacity is told.")
-	return errors.Join(broken...)
 }

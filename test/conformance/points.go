@@ -1,223 +1,130 @@
 package main
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/google/uuid"
 	lbpb "github.com/yandex-cloud/go-genproto/yandex/cloud/loadbalancer/v1"
-	operationpb "github.com/yandex-cloud/go-genproto/yandex/cloud/operation"
-	vpcpb "github.com/yandex-cloud/go-genproto/yandex/cloud/vpc/v1"
-	"google.golang.org/grpc/codes"
-	grpcmetadata "google.golang.org/grpc/metadata"
-	"google.golang.org/protobuf/types/known/durationpb"
-	"google.golang.org/protobuf/types/known/fieldmaskpb"
-
-	"github.com/yc-node/yc-node/pkg/cloudapi"
 )
 
-// outcome is what a cloud did.
-type outcome string
+// point is one thing that the fake assumes.
+type point struct {
+	name       string
+	fake       outcome
+	reliedOnBy controllers
+	check      check
+}
+
+// check returns what the cloud did. Its error says more about the outcome.
+type check func(*folder, context.Context) (outcome, error)
+
+// controllers names those that would go wrong if a point differed.
+type controllers string
 
 const (
-	accepted outcome = "accepted"
-	refused  outcome = "refused"
-	kept     outcome = "kept"
-	lost     outcome = "lost"
-	// unknown means that the check itself failed.
-	unknown outcome = "unknown"
+	// nobody is for a point on which the controller is right whatever the cloud does.
+	nobody        controllers = ""
+	everyone      controllers = "every controller"
+	routes        controllers = "routes"
+	loadBalancers controllers = "load-balancers"
+	preempted     controllers = "preempted"
+	reboots       controllers = "reboots"
 )
 
-// point is one thing that the fake assumes. The error of its check says more about the outcome.
-type point struct {
-	name string
-	fake outcome
-	// isReliedOn is false where the controller is right whatever the cloud does.
-	isReliedOn bool
-	check      func(*folder, context.Context) (outcome, error)
-}
-
-// points run in order. Those that may lose the balancer's address come last.
+// points run in order.
 func points() []point {
+	return slices.Concat(routePoints(), balancerPoints(), vmPoints(), historyPoints(), unprovokedPoints())
+}
+
+func routePoints() []point {
 	return []point{
-		{"A route with our labels, of 63 characters", accepted, true, routeLabeled(strings.Repeat("a", 63))},
-		{"A route's label with dots", refused, false, routeLabeled("vm.ru-central1.internal")},
-		{"A route's label of 64 characters", refused, false, routeLabeled(strings.Repeat("a", 64))},
-		{"A second write to a busy table", refused, false, (*folder).writeTwice},
-		{"An operation, in its table's list as soon as it is sent", kept, true, (*folder).listOperation},
-		{"The first operation, when its idempotency key is sent again", kept, false, (*folder).repeatKey},
-		{"A table's labels, through an update of its routes", kept, true, tableLabels("static_routes")},
-		{"A table's labels, through an update with no mask", lost, false, tableLabels()},
-		{"A NIC in a second target group", refused, false, (*folder).shareTarget},
-		{"A target that answers no check, in its balancer's target states", kept, true, (*folder).listDeadTarget},
-		{"A dynamic address, through an update that names it and adds a port", kept, true, (*folder).addPort},
-		{"A dynamic address, through a change of the check", kept, true, (*folder).changeCheck},
-		{"Port 40000", refused, false, secondListener(lbpb.Listener_TCP, 40000)},
-		{"UDP beside TCP on one port (also refused where UDP is off)", refused, false, secondListener(lbpb.Listener_UDP, 80)},
-		{"A dynamic address, through an update that leaves it empty", lost, false, (*folder).sendEmptyAddress},
-		{"A dynamic address, after its last listener has gone", lost, false, (*folder).dropListeners},
+		{"A subnet's route table, in the subnet", shown, routes, (*folder).readSubnetTable},
+		{"A route with our labels, of 63 characters", accepted, routes, routeLabeled(strings.Repeat("a", 63))},
+		{"A route with a UUID as a label's value", accepted, routes, routeLabeled(uuid.NewString())},
+		{"A route's label with dots", refused, nobody, routeLabeled("vm.ru-central1.internal")},
+		{"A route's label of 64 characters", refused, nobody, routeLabeled(strings.Repeat("a", 64))},
+		{"A second write to a busy table", refused, nobody, tried((*folder).writeBusyTable)},
+		{"The error for a busy table", recognized, routes, busy.provokedBy((*folder).writeBusyTable)},
+		{"The error for a quota, of routes", recognized, routes, overQuota.provokedBy((*folder).exceedRouteQuota)},
+		{"An operation, in its table's list as soon as it is sent", shown, routes, (*folder).listTableOperation},
+		{"A table's first operation, when its idempotency key is sent again", kept, nobody, (*folder).repeatTableKey},
+		{"A table's labels, through an update of its routes", kept, routes, tableLabels("static_routes")},
+		{"A table's labels, through an update with no mask", lost, nobody, tableLabels()},
 	}
 }
 
-func acceptance(err error) (outcome, error) {
-	code := cloudapi.Code(err)
-	switch {
-	case err == nil:
-		return accepted, nil
-	case code == codes.Unavailable || code == codes.DeadlineExceeded || code == codes.Unauthenticated:
-		return unknown, err
+// balancerPoints end with those that may lose the balancer's address, and those that delete the balancer.
+func balancerPoints() []point {
+	return []point{
+		{"A target group with another's name", refused, loadBalancers, tried((*folder).reuseName)},
+		{"The error for a name that exists", recognized, loadBalancers, nameExists.provokedBy((*folder).reuseName)},
+		{"The error for a request that is not valid", recognized, everyone, notValid.provokedBy((*folder).misnameCheck)},
+		{"A NIC in a second target group", refused, nobody, tried((*folder).shareTarget)},
+		{"The error for a NIC that is in another group", recognized, loadBalancers, (*folder).readTakenTarget},
+		{"A target that answers no check, in its balancer's target states", shown, loadBalancers, (*folder).listSilentTarget},
+		{"A target that answers no check, as unhealthy after a while", shown, loadBalancers, (*folder).awaitUnhealthy},
+		{"A dynamic address, found by its value as not reserved", shown, loadBalancers, (*folder).findDynamicAddress},
+		{"A dynamic address, through an update that names it and adds a port", kept, loadBalancers, (*folder).addPort},
+		{"A dynamic address, through a change of the check", kept, loadBalancers, (*folder).changeCheck},
+		{"A check's interval above 60 s", refused, nobody, tried((*folder).lengthenInterval)},
+		{"Port 40000", refused, nobody, tried(secondListener(lbpb.Listener_TCP, 40000))},
+		{"The error for UDP where it is off", recognized, loadBalancers, udpOff.provokedBy(secondListener(lbpb.Listener_UDP, 53))},
+		{"UDP beside TCP on one port", refused, nobody, (*folder).sharePort},
+		{"A dynamic address, through an update that leaves it empty", lost, nobody, (*folder).sendEmptyAddress},
+		{"A dynamic address, after its last listener has gone", lost, nobody, (*folder).dropListeners},
+		{"A released dynamic address, as NotFound by its value", recognized, loadBalancers, (*folder).findReleasedAddress},
+		{"The error for a new balancer with a released address", recognized, loadBalancers, refusedAddress.provokedBy((*folder).reuseAddress)},
 	}
-	return refused, err
 }
 
-func keptIf(isKept bool, err error) (outcome, error) {
-	switch {
-	case err != nil:
-		return unknown, err
-	case isKept:
-		return kept, nil
+// vmPoints find the VM running until they stop it, and end by deleting it.
+func vmPoints() []point {
+	all := []point{
+		{"A VM's labels, FQDN, subnet and address, in its folder's listing", shown, everyone, (*folder).listVM},
+		{"A creation, in the VM's operations", recognized, preempted, (*folder).listCreation},
+		{"A restart, in the VM's operations as soon as it is sent", recognized, reboots, (*folder).listRestart},
+		{"A VM's first restart, when its idempotency key is sent again", kept, reboots, (*folder).repeatRestartKey},
+		{"A VM's addresses, through a restart", kept, reboots, (*folder).restartWithAddresses},
+		{"A second write to a busy VM", refused, nobody, tried((*folder).writeBusyVM)},
+		{"The error for a busy VM", recognized, reboots, busy.provokedBy((*folder).writeBusyVM)},
+		{"A stop, in the VM's operations", recognized, preempted, (*folder).listStop},
+		{"A start, in the VM's operations", recognized, preempted, (*folder).listStart},
+		{"The order of a VM's operations, in their times", shown, "preempted and reboots", (*folder).readOrder},
+		{"A deleted VM, as NotFound", recognized, "the pruner and every controller", (*folder).findDeletedVM},
 	}
-	return lost, nil
+	for i := range all {
+		all[i].check = withVM(all[i].check)
+	}
+	return all
 }
 
-func (f *folder) setRoute(ctx context.Context, nodeName string, mask ...string) (*operationpb.Operation, error) {
-	route := &vpcpb.StaticRoute{Labels: map[string]string{"yc-node-cluster": name, "yandex.cpi.flant.com/node-role": nodeName}}
-	route.SetDestinationPrefix("10.244.0.0/24")
-	route.SetNextHopAddress("10.250.0.10")
-	return f.tables.Update(ctx, &vpcpb.UpdateRouteTableRequest{
-		RouteTableId: f.tableID, Name: name, StaticRoutes: []*vpcpb.StaticRoute{route}, UpdateMask: &fieldmaskpb.FieldMask{Paths: mask},
-	})
+// historyPoints are about what cannot be provoked, and may have happened to the folder's other VMs.
+func historyPoints() []point {
+	return []point{
+		{"A preemption, in other VMs' operations", recognized, preempted, inHistories(preemption, "preempt")},
+		{"A guest's shutdown, in other VMs' operations", recognized, preempted, inHistories(guestStop, "gueststop")},
+		{"A crash, in other VMs' operations", recognized, preempted, inHistories(crash, "crash")},
+		{"Why a preemptible VM is stopped, in its operations", shown, preempted, (*folder).explainStops},
+		{"The error for no capacity, in other VMs' operations", recognized, preempted, (*folder).findNoCapacity},
+	}
 }
 
-func routeLabeled(value string) func(*folder, context.Context) (outcome, error) {
+func unprovokedPoints() []point {
+	return []point{
+		{"The error for a quota, of balancers", recognized, loadBalancers, overQuota.unprovoked("it would use up a quota that the whole cloud shares")},
+		{"The error for too many operations", recognized, everyone, throttled.unprovoked("it would hold up the folder's other work")},
+		{"The error for a rate limit", recognized, everyone, throttled.unprovoked("it would hold up the account's other calls")},
+		{"The error for a missing role", recognized, everyone, denied.unprovoked("it needs a second account")},
+	}
+}
+
+func withVM(c check) check {
 	return func(f *folder, ctx context.Context) (outcome, error) {
-		return acceptance(f.await(ctx)(f.setRoute(ctx, value, "static_routes")))
-	}
-}
-
-func (f *folder) writeTwice(ctx context.Context) (outcome, error) {
-	first, err := f.setRoute(ctx, "first", "static_routes")
-	secondErr := f.await(ctx)(f.setRoute(ctx, "second", "static_routes"))
-	if err := f.await(ctx)(first, err); err != nil {
-		return unknown, err
-	}
-	return acceptance(secondErr)
-}
-
-func (f *folder) listOperation(ctx context.Context) (outcome, error) {
-	sent, err := f.setRoute(ctx, "listed", "static_routes")
-	listed, listErr := f.tables.ListOperations(ctx, &vpcpb.ListRouteTableOperationsRequest{RouteTableId: f.tableID, PageSize: 1000})
-	isListed := slices.ContainsFunc(listed.GetOperations(), func(o *operationpb.Operation) bool { return o.GetId() == sent.GetId() })
-	return keptIf(isListed, cmp.Or(f.await(ctx)(sent, err), listErr))
-}
-
-func (f *folder) repeatKey(ctx context.Context) (outcome, error) {
-	keyed := grpcmetadata.AppendToOutgoingContext(ctx, "idempotency-key", uuid.NewString())
-	first, err := f.setRoute(keyed, "keyed", "static_routes")
-	firstErr := f.await(ctx)(first, err)
-	second, err := f.setRoute(keyed, "keyed", "static_routes")
-	return keptIf(first.GetId() == second.GetId(), cmp.Or(firstErr, f.await(ctx)(second, err)))
-}
-
-func tableLabels(mask ...string) func(*folder, context.Context) (outcome, error) {
-	return func(f *folder, ctx context.Context) (outcome, error) {
-		writeErr := f.await(ctx)(f.setRoute(ctx, "masked", mask...))
-		table, err := f.tables.Get(ctx, &vpcpb.GetRouteTableRequest{RouteTableId: f.tableID})
-		return keptIf(len(table.GetLabels()) > 0, cmp.Or(writeErr, err))
-	}
-}
-
-func (f *folder) shareTarget(ctx context.Context) (outcome, error) {
-	_, err := f.createGroup(ctx, name+"-2")
-	return acceptance(err)
-}
-
-// listDeadTarget relies on no VM having the group's one address.
-func (f *folder) listDeadTarget(ctx context.Context) (outcome, error) {
-	reply, err := f.balancers.GetTargetStates(ctx, &lbpb.GetTargetStatesRequest{NetworkLoadBalancerId: f.balancerID, TargetGroupId: f.groupID})
-	states := reply.GetTargetStates()
-	return keptIf(len(states) == 1 && states[0].GetSubnetId() == f.subnetID && states[0].GetStatus() != lbpb.TargetState_HEALTHY, err)
-}
-
-func listener(address string, protocol lbpb.Listener_Protocol, port int64) *lbpb.ListenerSpec {
-	spec := &lbpb.ListenerSpec{Name: strings.ToLower(fmt.Sprint(protocol, "-", port)), Protocol: protocol, Port: port, TargetPort: 30080}
-	spec.SetExternalAddressSpec(&lbpb.ExternalAddressSpec{Address: address, IpVersion: lbpb.IpVersion_IPV4})
-	return spec
-}
-
-func (f *folder) attachment(threshold int64) []*lbpb.AttachedTargetGroup {
-	check := &lbpb.HealthCheck{
-		Name: "kube-health-check", Interval: durationpb.New(2 * time.Second), Timeout: durationpb.New(time.Second), HealthyThreshold: threshold, UnhealthyThreshold: threshold,
-	}
-	check.SetHttpOptions(&lbpb.HealthCheck_HttpOptions{Port: 10256, Path: "/healthz"})
-	return []*lbpb.AttachedTargetGroup{{TargetGroupId: f.groupID, HealthChecks: []*lbpb.HealthCheck{check}}}
-}
-
-func (f *folder) address(ctx context.Context) (string, error) {
-	balancer, err := f.balancers.Get(ctx, &lbpb.GetNetworkLoadBalancerRequest{NetworkLoadBalancerId: f.balancerID})
-	if err != nil || len(balancer.GetListeners()) == 0 {
-		return "", cmp.Or(err, errors.New("the balancer has no listener"))
-	}
-	return balancer.GetListeners()[0].GetAddress(), nil
-}
-
-func (f *folder) setListeners(ctx context.Context, specs ...*lbpb.ListenerSpec) error {
-	return f.await(ctx)(f.balancers.Update(ctx, &lbpb.UpdateNetworkLoadBalancerRequest{
-		NetworkLoadBalancerId: f.balancerID, ListenerSpecs: specs, UpdateMask: &fieldmaskpb.FieldMask{Paths: []string{"listener_specs"}},
-	}))
-}
-
-// addressThrough reports whether the balancer has the same address after a change.
-func (f *folder) addressThrough(ctx context.Context, change func(address string) error) (outcome, error) {
-	before, err := f.address(ctx)
-	if err == nil {
-		err = change(before)
-	}
-	after, afterErr := f.address(ctx)
-	return keptIf(before == after, cmp.Or(err, afterErr))
-}
-
-func (f *folder) addPort(ctx context.Context) (outcome, error) {
-	return f.addressThrough(ctx, func(address string) error {
-		return f.setListeners(ctx, listener(address, lbpb.Listener_TCP, 80), listener(address, lbpb.Listener_TCP, 81))
-	})
-}
-
-func (f *folder) changeCheck(ctx context.Context) (outcome, error) {
-	return f.addressThrough(ctx, func(string) error {
-		return f.await(ctx)(f.balancers.Update(ctx, &lbpb.UpdateNetworkLoadBalancerRequest{
-			NetworkLoadBalancerId: f.balancerID, AttachedTargetGroups: f.attachment(3), UpdateMask: &fieldmaskpb.FieldMask{Paths: []string{"attached_target_groups"}},
-		}))
-	})
-}
-
-func secondListener(protocol lbpb.Listener_Protocol, port int64) func(*folder, context.Context) (outcome, error) {
-	return func(f *folder, ctx context.Context) (outcome, error) {
-		address, err := f.address(ctx)
-		if err != nil {
-			return unknown, err
+		if f.vmErr != nil {
+			return checkFailed, f.vmErr
 		}
-		return acceptance(f.setListeners(ctx, listener(address, lbpb.Listener_TCP, 80), listener(address, protocol, port)))
+		return c(f, ctx)
 	}
-}
-
-func (f *folder) sendEmptyAddress(ctx context.Context) (outcome, error) {
-	return f.addressThrough(ctx, func(string) error { return f.setListeners(ctx, listener("", lbpb.Listener_TCP, 80)) })
-}
-
-func (f *folder) dropListeners(ctx context.Context) (outcome, error) {
-	address, err := f.address(ctx)
-	if err = cmp.Or(err, f.setListeners(ctx)); err != nil {
-		return unknown, err
-	}
-	result, err := acceptance(f.setListeners(ctx, listener(address, lbpb.Listener_TCP, 80)))
-	if result == refused {
-		return lost, err
-	}
-	return keptIf(true, err)
 }
