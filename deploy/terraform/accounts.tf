@@ -37,12 +37,13 @@ locals {
     kubelet-certificates = ["compute.auditor"]
     preempted            = ["compute.operator"]
     reboots              = ["compute.operator"]
-    routes               = ["compute.auditor", "vpc.privateAdmin"]
+    routes               = ["compute.auditor", "vpc.privateAdmin", "vpc.gateways.user"]
     load-balancers = concat(
       ["compute.auditor", "vpc.viewer"],
       var.public_load_balancers ? ["load-balancer.admin", "vpc.publicAdmin"] : ["load-balancer.privateAdmin"],
     )
   }
+  controller_boots_vms = contains(var.controllers, "preempted") || contains(var.controllers, "reboots")
 }
 
 resource "yandex_iam_service_account" "controller" {
@@ -58,4 +59,13 @@ resource "yandex_resourcemanager_folder_iam_member" "controller" {
   folder_id = var.folder_id
   role      = each.key
   member    = "serviceAccount:${yandex_iam_service_account.controller[0].id}"
+}
+
+# A VM with an encrypted disk starts only for an account that may use the disk's key.
+resource "yandex_kms_symmetric_key_iam_member" "controller" {
+  for_each = local.controller_boots_vms ? var.disk_kms_keys : {}
+
+  symmetric_key_id = each.value
+  role             = "kms.keys.user"
+  member           = "serviceAccount:${yandex_iam_service_account.controller[0].id}"
 }

@@ -37,13 +37,24 @@ resource "yandex_vpc_security_group" "nodes" {
     }
   }
 
+  # The provider reads a range of one port back as port, so equal from_port and to_port would differ in every plan.
   dynamic "ingress" {
-    for_each = contains(var.controllers, "load-balancers") ? [[10256, 10256], [30000, 32767]] : []
+    for_each = contains(var.controllers, "load-balancers") ? ["TCP"] : []
     content {
       description       = "Load balancers' health checks"
-      protocol          = "TCP"
-      from_port         = ingress.value[0]
-      to_port           = ingress.value[1]
+      protocol          = ingress.value
+      port              = 10256
+      predefined_target = "loadbalancer_healthchecks"
+    }
+  }
+
+  dynamic "ingress" {
+    for_each = contains(var.controllers, "load-balancers") ? ["TCP"] : []
+    content {
+      description       = "Load balancers' health checks"
+      protocol          = ingress.value
+      from_port         = 30000
+      to_port           = 32767
       predefined_target = "loadbalancer_healthchecks"
     }
   }

@@ -223,6 +223,13 @@ variable "controllers" {
   }
 }
 
+# A map, since Terraform cannot plan over a set of IDs whose keys it has yet to create.
+variable "disk_kms_keys" {
+  description = "For the controllers preempted and reboots: the IDs of the KMS keys that encrypt the disks of the cluster's VMs, each under a name of your choice."
+  type        = map(string)
+  default     = {}
+}
+
 variable "pod_cidrs" {
   description = "For the controller routes: the pods' range, whose traffic reaches these VMs with its own addresses."
   type        = list(string)

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -63,6 +64,55 @@ func vmMetadata(inputs string) map[string]string {
 	return outputs.Metadata.Value
 }
 
+// controllerGrants returns each role of the controller's account, as "ROLE on RESOURCE". It applies
+// accounts.tf with the built-in terraform_data in place of each of the provider's resources.
+func controllerGrants(inputs string) []string {
+	GinkgoHelper()
+	accounts := readFile(inRepository(terraformModule + "/accounts.tf"))
+	resource := regexp.MustCompile(`(?ms)^resource "(\w+)" "(\w+)" \{\n(  (?:count|for_each) = [^\n]*\n)?(.*?)^\}`)
+	accounts = resource.ReplaceAllString(accounts, "resource \"terraform_data\" \"${1}_${2}\" {\n${3}input = {\n${4}}\n}")
+	accounts = regexp.MustCompile(`\b(yandex_\w+)\.(\w+(?:\[0\])?)\.id`).ReplaceAllString(accounts, "terraform_data.${1}_${2}.input.name")
+	dir := withoutProvider(inputs)
+	writeFile(filepath.Join(dir, "accounts.tf"), accounts)
+	output(tofu(dir, "apply", "-auto-approve"))
+
+	var state struct {
+		Values struct {
+			Module struct {
+				Resources []struct {
+					Values struct{ Input map[string]string }
+				}
+			} `json:"root_module"`
+		}
+	}
+	Expect(json.Unmarshal([]byte(output(tofu(dir, "show", "-json"))), &state)).To(Succeed())
+	Expect(state.Values.Module.Resources).NotTo(BeEmpty())
+	var grants []string
+	for _, resource := range state.Values.Module.Resources {
+		if arguments := resource.Values.Input; arguments["member"] == "serviceAccount:workers-controller" {
+			grants = append(grants, arguments["role"]+" on "+arguments["folder_id"]+arguments["symmetric_key_id"])
+		}
+	}
+	return grants
+}
+
+// securityRules returns the arguments of each rule of the security group, as they are written.
+func securityRules() []map[string]string {
+	GinkgoHelper()
+	source := readFile(inRepository(terraformModule + "/security-group.tf"))
+	var rules []map[string]string
+	for _, block := range regexp.MustCompile(`(?m)^ +(?:ingress|egress|content) \{\n((?:.* = .*\n)+)`).FindAllStringSubmatch(source, -1) {
+		rule := map[string]string{}
+		for line := range strings.Lines(block[1]) {
+			argument, value, _ := strings.Cut(line, "=")
+			rule[strings.TrimSpace(argument)] = strings.TrimSpace(value)
+		}
+		rules = append(rules, rule)
+	}
+	Expect(rules).To(HaveLen(strings.Count(source, " protocol ")), "a rule is written in a way that this test cannot read")
+	return rules
+}
+
 type cloudConfig struct {
 	Hostname string   `json:"hostname"`
 	SSHKeys  []string `json:"ssh_authorized_keys"`
@@ -107,6 +157,37 @@ var _ = Describe("The Terraform example", func() {
 		}
 		Expect(names(`\bvar\.(\w+)`, source)).To(Equal(names(`variable "(\w+)"`, readFile(inRepository(terraformModule+"/variables.tf")))))
 		Expect(names(`resource "(\w+)" "(\w+)"`, source)).To(ContainElements(names(`\b(yandex_\w+)\.(\w+)`, source)))
+	})
+
+	DescribeTable("gives the controller only the roles of what it runs",
+		func(controllers string, grants []string) {
+			Expect(controllerGrants(controllers + "\n" + `disk_kms_keys = { a = "key-1", b = "key-2" }`)).To(ConsistOf(grants))
+		},
+		Entry("nothing", "", nil),
+		Entry("routes", `controllers = ["routes"]`, []string{"compute.auditor on folder", "vpc.privateAdmin on folder", "vpc.gateways.user on folder"}),
+		Entry("preempted", `controllers = ["preempted"]`, []string{"compute.operator on folder", "kms.keys.user on key-1", "kms.keys.user on key-2"}),
+		Entry("reboots", `controllers = ["reboots"]`, []string{"compute.operator on folder", "kms.keys.user on key-1", "kms.keys.user on key-2"}),
+	)
+
+	It("gives the controller no key unless one is named", func() {
+		Expect(controllerGrants(`controllers = ["preempted", "reboots"]`)).To(ConsistOf("compute.operator on folder"))
+	})
+
+	It("admits health checks, and writes no single port as a range, which would differ in every plan", func() {
+		var checked []string
+		for _, rule := range securityRules() {
+			ports := rule["port"]
+			if rule["from_port"] != "" || rule["to_port"] != "" {
+				Expect(rule).NotTo(HaveKey("port"))
+				// An expression could give equal ends, so both must be numbers.
+				Expect(support.Must(strconv.Atoi(rule["from_port"]))).To(BeNumerically("<", support.Must(strconv.Atoi(rule["to_port"]))))
+				ports = rule["from_port"] + "-" + rule["to_port"]
+			}
+			if rule["predefined_target"] == `"loadbalancer_healthchecks"` {
+				checked = append(checked, ports)
+			}
+		}
+		Expect(checked).To(ConsistOf("10256", "30000-32767"))
 	})
 
 	It("declares labels and taints that the agent puts on the Node", func() {
