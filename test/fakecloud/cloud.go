@@ -17,8 +17,10 @@ import (
 	grouppb "github.com/yandex-cloud/go-genproto/yandex/cloud/compute/v1/instancegroup"
 	endpointpb "github.com/yandex-cloud/go-genproto/yandex/cloud/endpoint"
 	iampb "github.com/yandex-cloud/go-genproto/yandex/cloud/iam/v1"
+	kmspb "github.com/yandex-cloud/go-genproto/yandex/cloud/kms/v1"
 	lbpb "github.com/yandex-cloud/go-genproto/yandex/cloud/loadbalancer/v1"
 	operationpb "github.com/yandex-cloud/go-genproto/yandex/cloud/operation"
+	managerpb "github.com/yandex-cloud/go-genproto/yandex/cloud/resourcemanager/v1"
 	vpcpb "github.com/yandex-cloud/go-genproto/yandex/cloud/vpc/v1"
 	"google.golang.org/grpc"
 )
@@ -80,12 +82,15 @@ type Cloud struct {
 
 	operations *operations
 	network    *network
+	// securityGroups are guarded by the network's lock.
+	securityGroups map[string]*vpcpb.SecurityGroup
 }
 
 // Start serves an empty cloud.
 func Start(options Options) (*Cloud, error) {
 	c := &Cloud{iam: newIAM(), vms: map[string]*VM{}, calls: map[Method]int{}, throttled: map[Method]int{}, operations: newOperations(), network: newNetwork()}
 	c.Grant(DefaultAccount, DefaultFolder)
+	c.addFirstSecurityGroups()
 
 	serverOptions := []grpc.ServerOption{grpc.UnaryInterceptor(c.intercept)}
 	if options.TLS {
@@ -112,6 +117,12 @@ func Start(options Options) (*Cloud, error) {
 	vpcpb.RegisterRouteTableServiceServer(c.server, routeTableService{cloud: c})
 	lbpb.RegisterTargetGroupServiceServer(c.server, targetGroupService{cloud: c})
 	lbpb.RegisterNetworkLoadBalancerServiceServer(c.server, balancerService{cloud: c})
+	vpcpb.RegisterSecurityGroupServiceServer(c.server, securityGroupService{cloud: c})
+	vpcpb.RegisterGatewayServiceServer(c.server, gatewayService{cloud: c})
+	computepb.RegisterDiskServiceServer(c.server, diskService{cloud: c})
+	kmspb.RegisterSymmetricKeyServiceServer(c.server, keyService{cloud: c})
+	managerpb.RegisterFolderServiceServer(c.server, folderService{cloud: c})
+	managerpb.RegisterCloudServiceServer(c.server, cloudService{cloud: c})
 	iampb.RegisterIamTokenServiceServer(c.server, tokenService{iam: c.iam})
 	endpointpb.RegisterApiEndpointServiceServer(c.server, discoveryService{address: c.Endpoint()})
 	go c.server.Serve(c.listener) //nolint:errcheck // It returns when Close stops it.

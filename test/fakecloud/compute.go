@@ -198,9 +198,9 @@ func (s Spec) instance() *computepb.Instance {
 		Resources:        &computepb.Resources{Cores: 2, CoreFraction: 100, Memory: 4 << 30},
 		SchedulingPolicy: &computepb.SchedulingPolicy{Preemptible: s.Preemptible},
 
-		// The product reads none of these, but must decode them as in a real listing.
+		// The product reads few of these, but must decode them as in a real listing.
 		CreatedAt:          &timestamppb.Timestamp{Seconds: 1_750_000_000},
-		BootDisk:           &computepb.AttachedDisk{Mode: computepb.AttachedDisk_READ_WRITE, DeviceName: "boot-" + s.ID, DiskId: "epd" + s.ID, AutoDelete: true},
+		BootDisk:           &computepb.AttachedDisk{Mode: computepb.AttachedDisk_READ_WRITE, DeviceName: "boot-" + s.ID, DiskId: s.diskID(0), AutoDelete: true},
 		NetworkSettings:    &computepb.NetworkSettings{Type: computepb.NetworkSettings_STANDARD},
 		PlacementPolicy:    &computepb.PlacementPolicy{},
 		GpuSettings:        &computepb.GpuSettings{},
@@ -210,6 +210,9 @@ func (s Spec) instance() *computepb.Instance {
 			LegacyFeatures: &computepb.LegacyHardwareFeatures{PciTopology: computepb.PCITopology_PCI_TOPOLOGY_V2},
 		}},
 	}
+	for i := range s.Disks {
+		instance.SecondaryDisks = append(instance.SecondaryDisks, &computepb.AttachedDisk{Mode: computepb.AttachedDisk_READ_WRITE, DiskId: s.diskID(i + 1)})
+	}
 	for i, nic := range s.NICs {
 		address := &computepb.PrimaryAddress{Address: nic.IP}
 		if nic.PublicIP != "" {
@@ -217,7 +220,10 @@ func (s Spec) instance() *computepb.Instance {
 		}
 		shown := &computepb.NetworkInterface{
 			Index: strconv.Itoa(i), MacAddress: nic.MAC, SubnetId: nic.Subnet, PrimaryV4Address: address,
-			SecurityGroupIds: []string{"enp0example0000group"},
+			SecurityGroupIds: nic.SecurityGroups,
+		}
+		if nic.SecurityGroups == nil {
+			shown.SecurityGroupIds = []string{OpenGroup}
 		}
 		if nic.IPv6 != "" {
 			shown.PrimaryV6Address = &computepb.PrimaryAddress{Address: nic.IPv6}

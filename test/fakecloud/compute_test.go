@@ -273,6 +273,7 @@ func TestDiscoveryOverTLS(t *testing.T) {
 
 	reply := must(endpointpb.NewApiEndpointServiceClient(conn).List(t.Context(), &endpointpb.ListApiEndpointsRequest{}))
 
-	g.Expect(reply.GetEndpoints()).To(ConsistOf(HaveField("Id", "compute"), HaveField("Id", "iam"), HaveField("Id", "operation"), HaveField("Id", "vpc"), HaveField("Id", "load-balancer")))
+	g.Expect(reply.GetEndpoints()).To(ConsistOf(HaveField("Id", "compute"), HaveField("Id", "iam"), HaveField("Id", "operation"), HaveField("Id", "vpc"), HaveField("Id", "load-balancer"),
+		HaveField("Id", "resource-manager"), HaveField("Id", "kms")))
 	g.Expect(reply.GetEndpoints()).To(HaveEach(HaveField("Address", cloud.Endpoint())))
 }

@@ -25,6 +25,8 @@ func (s discoveryService) List(context.Context, *endpointpb.ListApiEndpointsRequ
 		{Id: "compute", Address: s.address},
 		{Id: "iam", Address: s.address},
 		{Id: "operation", Address: s.address},
+		{Id: "resource-manager", Address: s.address},
+		{Id: "kms", Address: s.address},
 		{Id: "vpc", Address: s.address},
 		{Id: "load-balancer", Address: s.address},
 	}}, nil

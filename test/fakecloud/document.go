@@ -10,7 +10,8 @@ import (
 	"unicode"
 )
 
-const cloudID = "b1g0example0000cloud"
+// CloudID is the cloud that every folder is in.
+const CloudID = "b1g0example0000cloud"
 
 // An entry is a node of the metadata tree: a text, a number, an object, a userKeys or a list.
 type entry interface {
@@ -92,7 +93,7 @@ func (s Spec) document(omit []string) object {
 		"tags":              list{},
 		"virtualClock":      object{"driftToken": number(0)},
 		"vendor": without(object{
-			"cloudId":     text(cloudID),
+			"cloudId":     text(CloudID),
 			"folderId":    text(s.Folder),
 			"environment": text(s.Region()),
 			"labels":      userKeys(s.Labels),

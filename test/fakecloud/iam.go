@@ -30,7 +30,8 @@ const (
 	maxJWTLifetime = time.Hour
 )
 
-type grant struct{ account, folder, role string }
+// grant gives a role to an account or a group, on the resource of an ID.
+type grant struct{ subject, resource, role string }
 
 type iamToken struct {
 	account string
@@ -47,6 +48,7 @@ type iam struct {
 	mu          sync.Mutex
 	lifetime    time.Duration
 	grants      map[grant]bool
+	groups      map[string][]string // by account
 	tokens      map[string]iamToken
 	oauthOwners map[string]string
 	keys        map[string]publicKey
@@ -58,6 +60,7 @@ func newIAM() *iam {
 	return &iam{
 		lifetime:    12 * time.Hour,
 		grants:      map[grant]bool{},
+		groups:      map[string][]string{},
 		tokens:      map[string]iamToken{},
 		oauthOwners: map[string]string{},
 		keys:        map[string]publicKey{},
@@ -81,17 +84,22 @@ const (
 	PrivateBalancerAdmin = "load-balancer.privateAdmin"
 )
 
-// GrantRoles gives an account further roles on a folder.
-func (c *Cloud) GrantRoles(account, folder string, roles ...string) {
+// GrantRoles gives an account or a group further roles on a folder, a VM, a key, CloudID or OrganizationID.
+func (c *Cloud) GrantRoles(subject, resource string, roles ...string) {
 	c.iam.mu.Lock()
 	defer c.iam.mu.Unlock()
 	for _, role := range roles {
-		c.iam.grants[grant{account, folder, role}] = true
+		c.iam.grants[grant{subject, resource, role}] = true
 	}
 }
 
 // authorize checks the call's token, and that its account has one of the roles.
 func (i *iam) authorize(ctx context.Context, folder string, roles ...string) error {
+	return i.authorizeOn(ctx, folder, folder, roles...)
+}
+
+// authorizeOn is authorize for a resource that can have roles of its own, beside its folder's.
+func (i *iam) authorizeOn(ctx context.Context, resource, folder string, roles ...string) error {
 	account, err := i.authenticate(ctx)
 	if err != nil {
 		return err
@@ -99,7 +107,7 @@ func (i *iam) authorize(ctx context.Context, folder string, roles ...string) err
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	for _, role := range roles {
-		if i.grants[grant{account, folder, role}] {
+		if i.has(account, role, resource, folder) {
 			return nil
 		}
 	}
@@ -221,7 +229,7 @@ func (i *iam) issue(account string) (token string, expires time.Time) {
 func (i *iam) mayRead(account, folder string) bool {
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	return i.grants[grant{account, folder, auditor}]
+	return i.has(account, auditor, folder)
 }
 
 // authenticate returns the account behind a call's IAM token.

@@ -72,7 +72,7 @@ func (c *Cloud) SetCapacity(starts int) {
 	c.operations.capacity = starts
 }
 
-// vmFor finds a VM, for a caller who has a role on its folder.
+// vmFor finds a VM, for a caller who has a role on it or its folder.
 func (c *Cloud) vmFor(ctx context.Context, id, role string) (*VM, error) {
 	account, err := c.iam.authenticate(ctx)
 	if err != nil {
@@ -85,7 +85,7 @@ func (c *Cloud) vmFor(ctx context.Context, id, role string) (*VM, error) {
 	c.mu.Lock()
 	vm := c.vms[id]
 	c.mu.Unlock()
-	return vm, c.iam.authorize(ctx, spec.Folder, role)
+	return vm, c.iam.authorizeOn(ctx, id, spec.Folder, role)
 }
 
 func (vm *VM) require(want Status) error {
@@ -100,6 +100,9 @@ func (s instanceService) Start(ctx context.Context, request *computepb.StartInst
 	return withHooks(ctx, c, Call{Method: StartVM, InstanceID: id}, func() (*operationpb.Operation, error) {
 		vm, err := c.vmFor(ctx, id, Operator)
 		if err != nil {
+			return nil, err
+		}
+		if err := c.authorizeKeys(ctx, vm.Spec()); err != nil {
 			return nil, err
 		}
 		return c.start(ctx, vm)

@@ -56,6 +56,15 @@ type NIC struct {
 	IP       string
 	PublicIP string
 	IPv6     string // the Compute API shows it, and metadata does not
+	// SecurityGroups are IDs. Nil means OpenGroup, and an empty list none.
+	SecurityGroups []string
+}
+
+// Disk is a secondary disk.
+type Disk struct {
+	Folder    string // the VM's by default
+	Key       string // the ID of the key that encrypts it, if any
+	KeyFolder string // the VM's by default
 }
 
 // Spec describes a VM. Every field may be left empty.
@@ -71,6 +80,8 @@ type Spec struct {
 	Labels         map[string]string
 	Attributes     map[string]string // user-data and ssh-keys are added, holding secrets
 	NICs           []NIC             // one by default
+	BootDiskKey    string            // the ID of a key in the VM's folder; none by default
+	Disks          []Disk
 	NoPublicIP     NoPublicIPForm
 	Maintenance    Maintenance
 	ServiceAccount string // none by default
@@ -80,6 +91,10 @@ func (s Spec) clone() Spec {
 	s.Labels = maps.Clone(s.Labels)
 	s.Attributes = maps.Clone(s.Attributes)
 	s.NICs = slices.Clone(s.NICs)
+	for i, nic := range s.NICs {
+		s.NICs[i].SecurityGroups = slices.Clone(nic.SecurityGroups)
+	}
+	s.Disks = slices.Clone(s.Disks)
 	return s
 }
 

@@ -10,7 +10,7 @@ import (
 )
 
 // networkReaders are the roles that can read subnets and addresses.
-var networkReaders = []string{NetworkAdmin, PublicAdmin, BalancerAdmin, PrivateBalancerAdmin}
+var networkReaders = []string{NetworkViewer, NetworkAdmin, PublicAdmin, BalancerAdmin, PrivateBalancerAdmin}
 
 // AddSubnet adds a subnet to DefaultFolder, which starts with DefaultSubnet.
 func (c *Cloud) AddSubnet(id, networkID, zone string) {
