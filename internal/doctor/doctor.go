@@ -29,6 +29,8 @@ const (
 	Warning Result = "warning"
 	Failed  Result = "failed"
 	Skipped Result = "skipped"
+	// Unchecked is for what doctor may not read, or cannot tell from what it read.
+	Unchecked Result = "unchecked"
 )
 
 // Check is one finding.
@@ -55,6 +57,11 @@ func (r *Report) Warn(name, detail, fix string) {
 // Fail adds a check that failed.
 func (r *Report) Fail(name, detail, fix string) {
 	r.Checks = append(r.Checks, Check{name, Failed, detail, fix})
+}
+
+// LeaveUnchecked adds a check that could not be made. fix says what would let it be.
+func (r *Report) LeaveUnchecked(name, detail, fix string) {
+	r.Checks = append(r.Checks, Check{name, Unchecked, detail, fix})
 }
 
 // Reported adds a Warning that a running program has.

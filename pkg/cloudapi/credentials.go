@@ -122,6 +122,29 @@ func accessToken(text, origin string) (secret, error) {
 	return secret{Credential{OAuthToken, origin}, text}, nil
 }
 
+// keyJSON has only what signing needs, so that a date which some tool has respelled does no harm.
+type keyJSON struct {
+	ID         string `json:"id"`
+	Account    string `json:"service_account_id"`
+	PrivateKey string `json:"private_key"`
+	// The REST API's spelling.
+	AccountCamel    string `json:"serviceAccountId"`
+	PrivateKeyCamel string `json:"privateKey"`
+}
+
+func (k keyJSON) account() string { return cmp.Or(k.Account, k.AccountCamel) }
+
+// KeyAccount returns the ID of the service account whose key is the credential, or ""
+// for any other credential. It makes no request.
+func (c Credentials) KeyAccount() string {
+	found, err := c.find()
+	var key keyJSON
+	if err != nil || found.Kind != ServiceAccountKey || json.Unmarshal([]byte(found.text), &key) != nil {
+		return ""
+	}
+	return key.account()
+}
+
 // exchangeable returns a key or an OAuth token as the SDK takes it. The parsers'
 // errors can quote the secret, so they are dropped.
 func (s secret) exchangeable() (credentials.ExchangeableCredentials, error) {
@@ -129,21 +152,13 @@ func (s secret) exchangeable() (credentials.ExchangeableCredentials, error) {
 		return credentials.OAuthToken(s.text), nil //nolint:staticcheck // Deprecated, but older Secrets hold one. The pruner warns.
 	}
 	const fix = "give the whole file that `yc iam key create --service-account-name NAME --output key.json` writes"
-	// Only what signing needs, so that a date which some tool has respelled does no harm.
-	var key struct {
-		ID         string `json:"id"`
-		Account    string `json:"service_account_id"`
-		PrivateKey string `json:"private_key"`
-		// The REST API's spelling.
-		AccountCamel    string `json:"serviceAccountId"`
-		PrivateKeyCamel string `json:"privateKey"`
-	}
+	var key keyJSON
 	if json.Unmarshal([]byte(s.text), &key) != nil {
 		return nil, fmt.Errorf("%s: this is not the JSON of a service account key; %s", s.Origin, fix)
 	}
 	exchangeable, err := credentials.ServiceAccountKey(&iamkey.Key{
 		Id:         key.ID,
-		Subject:    &iamkey.Key_ServiceAccountId{ServiceAccountId: cmp.Or(key.Account, key.AccountCamel)},
+		Subject:    &iamkey.Key_ServiceAccountId{ServiceAccountId: key.account()},
 		PrivateKey: cmp.Or(key.PrivateKey, key.PrivateKeyCamel),
 	})
 	if err != nil {

@@ -36,6 +36,8 @@ type Controller struct {
 	readErr   error
 	subnets   fleet.Subnets
 	seenSince map[cloud.Target]time.Time
+	// network is the targets', for doctor.
+	network string
 
 	isPaused   bool
 	confirmErr error
@@ -88,6 +90,7 @@ func (c *Controller) Observe(ctx context.Context, m control.Moment) control.Fact
 	w.histories = c.histories
 	w.incidents = c.incidents.Standing(m.Now)
 	w.targets = w.findTargets()
+	c.network = w.targets.network
 	c.last.Store(w.layout())
 	return w
 }

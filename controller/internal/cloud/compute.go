@@ -5,6 +5,7 @@ import (
 	"context"
 	"net/netip"
 	"slices"
+	"strings"
 
 	computepb "github.com/yandex-cloud/go-genproto/yandex/cloud/compute/v1"
 	grouppb "github.com/yandex-cloud/go-genproto/yandex/cloud/compute/v1/instancegroup"
@@ -20,6 +21,8 @@ import (
 const (
 	RoleAuditor  = "compute.auditor"
 	RoleOperator = "compute.operator"
+	// RoleKeyUser is needed to start a VM that has an encrypted disk.
+	RoleKeyUser = "kms.keys.user"
 )
 
 // VM is an instance, with what the controllers need beyond the pruner's view.
@@ -28,13 +31,21 @@ type VM struct {
 	Zone   string
 	Labels map[string]string
 	NICs   []NIC
+	// DiskIDs has the boot disk first.
+	DiskIDs []string
 }
 
 // NIC is a network interface.
 type NIC struct {
 	SubnetID string
 	Address  netip.Addr
+
+	// securityGroups are separated by spaces. A slice would make NIC incomparable.
+	securityGroups string
 }
+
+// SecurityGroupIDs returns the NIC's own groups. One that has none gets its network's default group.
+func (n NIC) SecurityGroupIDs() []string { return strings.Fields(n.securityGroups) }
 
 // Folder is one folder's listing. With an error, it has the pages that arrived.
 type Folder struct {
@@ -49,8 +60,14 @@ func vmOf(instance *computepb.Instance) VM {
 	vm := VM{VM: inventory.FromInstance(instance), Zone: instance.GetZoneId(), Labels: instance.GetLabels()}
 	for _, nic := range instance.GetNetworkInterfaces() {
 		if address, err := netip.ParseAddr(nic.GetPrimaryV4Address().GetAddress()); err == nil {
-			vm.NICs = append(vm.NICs, NIC{nic.GetSubnetId(), address})
+			vm.NICs = append(vm.NICs, NIC{nic.GetSubnetId(), address, strings.Join(nic.GetSecurityGroupIds(), " ")})
 		}
+	}
+	if boot := instance.GetBootDisk(); boot != nil {
+		vm.DiskIDs = append(vm.DiskIDs, boot.GetDiskId())
+	}
+	for _, disk := range instance.GetSecondaryDisks() {
+		vm.DiskIDs = append(vm.DiskIDs, disk.GetDiskId())
 	}
 	return vm
 }
@@ -145,8 +162,10 @@ type StartVM struct{ ID, Key string }
 // On implements Request.
 func (r StartVM) On() reason.Object { return VMResource(r.ID) }
 
-// Role implements Request.
-func (StartVM) Role() string { return RoleOperator }
+// Role implements Request. A refusal does not say which of the two roles is missing.
+func (StartVM) Role() string {
+	return RoleOperator + ", with " + RoleKeyUser + " if a disk of the VM is encrypted,"
+}
 
 // Send implements Request.
 func (r StartVM) Send(ctx context.Context, c *Cloud) (Operation, error) {

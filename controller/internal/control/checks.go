@@ -36,7 +36,7 @@ func (e *Env) CheckOperations(ctx context.Context, report *doctor.Report, view *
 		if err := cmp.Or(operationsErr, groupsErr); err != nil {
 			cloudconfig.Fail(report, "operations", err, "Give the controller's account the role compute.operator on the folder.")
 		} else {
-			report.Pass("operations", "reads operations and instance groups; the role compute.operator cannot be checked without a start or a restart")
+			report.Pass("operations", "reads operations and instance groups")
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/yc-node/yc-node/controller/internal/control"
 	"github.com/yc-node/yc-node/controller/internal/fleet"
+	"github.com/yc-node/yc-node/controller/internal/preflight"
 	"github.com/yc-node/yc-node/controller/internal/settings"
 	"github.com/yc-node/yc-node/internal/cloudconfig"
 	"github.com/yc-node/yc-node/internal/doctor"
@@ -48,11 +49,19 @@ func checkWorld(ctx context.Context, report *doctor.Report, s settings.Settings,
 	cloudconfig.DiagnoseListings(report, folders, view.Listings)
 	checkTies(report, view)
 	checkSelector(report, s, view)
+	var needs []preflight.Need
 	for _, controller := range program.Controllers {
 		checkRows(report, controller.Name, program.Preview(ctx, controller.Controller, view))
 		if diagnoser, hasChecks := controller.Controller.(control.Diagnoser); hasChecks {
 			diagnoser.Diagnose(ctx, report, view)
 		}
+		if writer, writes := controller.Controller.(preflight.Writer); writes {
+			needs = append(needs, writer.Needs(ctx, view)...)
+		}
+	}
+	if len(needs) > 0 {
+		api := program.Env.Cloud
+		preflight.CheckRoles(ctx, report, api, preflight.FindAccount(ctx, api, s.Cloud.Options), needs)
 	}
 }
 
@@ -66,7 +75,7 @@ func checkRows(report *doctor.Report, name string, rows []control.Row) {
 	unreadable := slices.IndexFunc(warnings, func(row control.Row) bool { return row.Warning == reason.ReadFailed })
 	switch {
 	case len(warnings) == 0:
-		report.Pass(name, fmt.Sprintf("reads all that it needs; writes to make: %d. The roles for writing cannot be checked without a write", writes))
+		report.Pass(name, fmt.Sprintf("reads all that it needs; writes to make: %d", writes))
 	case unreadable >= 0:
 		report.Fail(name, warnings[unreadable].Message, "Check the controller's rights, and the roles in docs/controller.md.")
 	default:

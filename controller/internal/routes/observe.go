@@ -78,6 +78,7 @@ func (c *controller) read(ctx context.Context, t *table, now time.Time) {
 }
 
 // Diagnose implements control.Diagnoser.
-func (c *controller) Diagnose(ctx context.Context, report *doctor.Report, _ *fleet.View) {
+func (c *controller) Diagnose(ctx context.Context, report *doctor.Report, view *fleet.View) {
 	c.env.CheckOtherCCM(ctx, report)
+	c.checkPodTraffic(ctx, report, view)
 }

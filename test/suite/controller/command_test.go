@@ -48,6 +48,7 @@ var _ = Describe("The command line", func() {
 	})
 
 	It("has a doctor that finds missing rights, Nodes that are not tied, and other machines in the folder", func() {
+		suite.Cloud.GrantRoles(fakecloud.DefaultAccount, fakecloud.DefaultFolder, fakecloud.Operator)
 		suite.AddMachine(fakecloud.Spec{Name: "worker"})
 		for _, controller := range []string{"kubelet-certificates", "preempted", "reboots"} {
 			Expect(Finished(launch(controller, "doctor")).ExitCode()).To(BeZero(), controller)

@@ -132,6 +132,7 @@ var _ = Describe("The controller in the chart", func() {
 		vm := suite.Cloud.AddVM(fakecloud.Spec{Name: "control", ServiceAccount: fakecloud.DefaultAccount, Labels: map[string]string{"cluster": "ours"}})
 		suite.StartKubelet(harness.InitializedOn(vm))
 		suite.Cloud.GrantNetworkRoles()
+		suite.Cloud.GrantRoles(fakecloud.DefaultAccount, fakecloud.DefaultFolder, fakecloud.Operator, fakecloud.FolderAuditor)
 		suite.Cloud.SetRoutes("a")
 		suite.Cloud.SetRoutes("b")
 
