@@ -36,9 +36,7 @@ var _ = Describe("doctor, as a preflight,", func() {
 	setRules := func(group string, rules ...*vpcpb.SecurityGroupRule) {
 		suite.Cloud.PutSecurityGroup(group, folder, rules...)
 	}
-	checksTo := func(port int64) *vpcpb.SecurityGroupRule {
-		return fakecloud.Ingress("TCP", port, port, fakecloud.HealthChecks)
-	}
+	kubeProxyChecks := fakecloud.Ingress("TCP", 10256, 10256, fakecloud.HealthChecks)
 	checksRule := func(group string, port int) string {
 		return fmt.Sprintf(`update-rules %s --add-rule 'direction=ingress,protocol=tcp,port=%d,predefined=loadbalancer_healthchecks'`, group, port)
 	}
@@ -54,7 +52,7 @@ var _ = Describe("doctor, as a preflight,", func() {
 		Expect(Findings(closed, "health-checks")).To(MatchFindings(`^failed: for kube-public/web, .*TCP 10256 on worker-1 .*nodes-name, ssh-name.*` + checksRule("nodes", 10256)))
 		Expect(Findings(closed, "clients")).To(MatchFindings(`^failed: for kube-public/web, .*internet to TCP 30080 on worker-1.*protocol=tcp,port=30080,v4-cidrs=\[CLIENTS\]`))
 
-		setRules("ssh", checksTo(10256), fakecloud.Ingress("TCP", 30080, 30080, "198.51.100.0/24"))
+		setRules("ssh", kubeProxyChecks, fakecloud.Ingress("TCP", 30080, 30080, "198.51.100.0/24"))
 		open := doctor()
 		Expect(open.ExitCode()).To(BeZero(), open.Stdout())
 		Expect(Findings(open, "health-checks")).To(MatchFindings(`^ok: `))
@@ -66,7 +64,7 @@ var _ = Describe("doctor, as a preflight,", func() {
 		addNodeIn(2, "closed")
 		suite.Kubectl("label", "node", "worker-2", corev1.LabelNodeExcludeBalancers+"=")
 		setRules("closed")
-		setRules("nodes", checksTo(10256), fakecloud.Ingress("TCP", 30000, 32767, everyone))
+		setRules("nodes", kubeProxyChecks, fakecloud.Ingress("TCP", 30000, 32767, everyone))
 		addService("web", nil)
 		addService("local", func(s *corev1.Service) {
 			s.Spec.ExternalTrafficPolicy = corev1.ServiceExternalTrafficPolicyLocal
@@ -83,13 +81,13 @@ var _ = Describe("doctor, as a preflight,", func() {
 		Expect(Findings(first, "health-checks")).To(MatchFindings(`^ok: .*TCP 30500 \(kube-public/local\)`))
 		Expect(Findings(first, "clients")).To(MatchFindings(`^failed: for kube-public/local, .*UDP 30053 on worker-1 \(.*protocol=udp,port=30053`))
 
-		setRules("nodes", checksTo(10256))
+		setRules("nodes", kubeProxyChecks)
 		Expect(Findings(doctor("--load-balancer-check=node-port"), "health-checks")).To(MatchFindings(checksRule("nodes", 30080), checksRule("nodes", 30500)))
 	})
 
 	It("never advises opening a port that may be private to everyone", func() {
 		addNodeIn(1, "nodes")
-		setRules("nodes", checksTo(10256))
+		setRules("nodes", kubeProxyChecks)
 		addService("was-private", nil, internal...)
 		controller := start()
 		awaitAddress("was-private")
