@@ -35,6 +35,8 @@ const (
 	WatchFailed           Reason = "WatchFailed"
 	OperationStuck        Reason = "OperationStuck"
 	SettingMatchesNothing Reason = "SettingMatchesNothing"
+	OtherCCM              Reason = "OtherCCM"
+	ClusterNameShared     Reason = "ClusterNameShared"
 
 	CertificatePending Reason = "CertificatePending"
 
@@ -53,12 +55,14 @@ const (
 	RouteFailed Reason = "RouteFailed"
 	RouteLost   Reason = "RouteLost"
 
-	ServiceRefused Reason = "ServiceRefused"
-	BalancerFailed Reason = "BalancerFailed"
-	BalancerLeft   Reason = "BalancerLeft"
-	AddressKept    Reason = "AddressKept"
-	AddressChanged Reason = "AddressChanged"
-	TargetSkipped  Reason = "TargetSkipped"
+	ServiceRefused   Reason = "ServiceRefused"
+	BalancerFailed   Reason = "BalancerFailed"
+	BalancerLeft     Reason = "BalancerLeft"
+	AddressKept      Reason = "AddressKept"
+	AddressChanged   Reason = "AddressChanged"
+	TargetSkipped    Reason = "TargetSkipped"
+	TargetKept       Reason = "TargetKept"
+	NoHealthyTargets Reason = "NoHealthyTargets"
 )
 
 // Controller returns the controller's reasons.
@@ -72,11 +76,11 @@ func Controller() Catalogue {
 		},
 		Warning: []Reason{
 			ListingFailed, ListingUnbelievable, ListingEmpty, ReadFailed, WriteFailed, CertificateExpiring, NodeNotTied,
-			WatchFailed, OperationStuck, SettingMatchesNothing,
+			WatchFailed, OperationStuck, SettingMatchesNothing, OtherCCM, ClusterNameShared,
 			CertificatePending, NoCapacity, StartFailed, StartHeld,
 			RebootHeld, DrainBlocked, DrainTimedOut, RestartFailed, BootTimedOut, RepairFailed, QueueUnreadable,
 			RouteFailed, RouteLost,
-			ServiceRefused, BalancerFailed, BalancerLeft, AddressKept, AddressChanged, TargetSkipped,
+			ServiceRefused, BalancerFailed, BalancerLeft, AddressKept, AddressChanged, TargetSkipped, TargetKept, NoHealthyTargets,
 		},
 		OnRecord: []Reason{VMRestarted, BalancerDeleted},
 	}

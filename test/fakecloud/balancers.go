@@ -55,6 +55,9 @@ func (n *network) setListeners(balancer *lbpb.NetworkLoadBalancer, specs []*lbpb
 	isInternal := balancer.GetType() == lbpb.NetworkLoadBalancer_INTERNAL
 	n.serial++
 	allocated := fmt.Sprintf("198.%d.%d.%d", 18+n.serial/62500%2, n.serial/250%250, n.serial%250+1)
+	if isInternal {
+		allocated = fmt.Sprintf("10.250.%d.%d", n.serial/250%250, n.serial%250+1)
+	}
 	var listeners []*lbpb.Listener
 	for _, spec := range specs {
 		asked := cmp.Or(spec.GetExternalAddressSpec().GetAddress(), spec.GetInternalAddressSpec().GetAddress())

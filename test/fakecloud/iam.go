@@ -93,6 +93,13 @@ func (c *Cloud) GrantRoles(subject, resource string, roles ...string) {
 	}
 }
 
+// RevokeRole takes back a role that GrantRoles gave.
+func (c *Cloud) RevokeRole(subject, resource, role string) {
+	c.iam.mu.Lock()
+	defer c.iam.mu.Unlock()
+	delete(c.iam.grants, grant{subject, resource, role})
+}
+
 // authorize checks the call's token, and that its account has one of the roles.
 func (i *iam) authorize(ctx context.Context, folder string, roles ...string) error {
 	return i.authorizeOn(ctx, folder, folder, roles...)

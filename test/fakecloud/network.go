@@ -84,7 +84,7 @@ func (c *Cloud) SetLimits(limits Limits) { c.edit(func(n *network) { n.limits = 
 
 // GrantNetworkRoles lets DefaultAccount write routes and balancers in DefaultFolder.
 func (c *Cloud) GrantNetworkRoles() {
-	c.GrantRoles(DefaultAccount, DefaultFolder, NetworkAdmin, BalancerAdmin, PublicAdmin)
+	c.GrantRoles(DefaultAccount, DefaultFolder, NetworkAdmin, GatewayUser, BalancerAdmin, PublicAdmin)
 }
 
 // NetworkWrites lists the writes that were accepted, as "Update balancer NAME: labels".

@@ -11,7 +11,11 @@ import (
 	vpcpb "github.com/yandex-cloud/go-genproto/yandex/cloud/vpc/v1"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 )
+
+// GatewayUser is the role that sending a route to a NAT gateway needs.
+const GatewayUser = "vpc.gateways.user"
 
 // routeLabelKeyPattern is as strict as it can be, given the key that Deckhouse's CCM writes.
 var routeLabelKeyPattern = regexp.MustCompile(`^[a-z][-_./0-9a-z]{0,62}$`)
@@ -27,11 +31,27 @@ func Route(prefix, nextHop string, keysAndValues ...string) *vpcpb.StaticRoute {
 	return route
 }
 
-// SetRoutes adds a table to DefaultNetwork, or replaces its routes, as Terraform would.
+// SetRoutes adds a table to DefaultNetwork, or replaces its routes, as Terraform would. The first table becomes that of its subnets.
 func (c *Cloud) SetRoutes(tableID string, routes ...*vpcpb.StaticRoute) {
 	c.edit(func(n *network) {
+		for id, subnet := range n.subnets {
+			if len(n.tables) == 0 && subnet.GetNetworkId() == DefaultNetwork {
+				n.setSubnetTable(id, tableID)
+			}
+		}
 		n.tables[tableID] = &vpcpb.RouteTable{Id: tableID, Name: tableID, FolderId: DefaultFolder, NetworkId: DefaultNetwork, StaticRoutes: routes}
 	})
+}
+
+// SetSubnetTable gives a subnet another route table, or none.
+func (c *Cloud) SetSubnetTable(subnetID, tableID string) {
+	c.edit(func(n *network) { n.setSubnetTable(subnetID, tableID) })
+}
+
+func (n *network) setSubnetTable(subnetID, tableID string) {
+	subnet := proto.CloneOf(n.subnets[subnetID])
+	subnet.RouteTableId = tableID
+	n.subnets[subnetID] = subnet
 }
 
 // Routes returns a table's routes, which must not be changed.
@@ -101,6 +121,11 @@ func (s routeTableService) Update(ctx context.Context, request *vpcpb.UpdateRout
 		found, err := s.find(ctx, request.GetRouteTableId(), NetworkAdmin)
 		if err != nil {
 			return nil, err
+		}
+		if slices.ContainsFunc(request.GetStaticRoutes(), func(route *vpcpb.StaticRoute) bool { return route.GetGatewayId() != "" }) {
+			if err := s.cloud.iam.authorize(ctx, found.GetFolderId(), GatewayUser); err != nil {
+				return nil, err
+			}
 		}
 		description := describeUpdate("table", found.GetName(), request.GetUpdateMask())
 		return update(ctx, s.cloud, description, s.cloud.network.tables, found, func(n *network, table *vpcpb.RouteTable) error {

@@ -24,11 +24,16 @@ func (s balancerService) GetTargetStates(ctx context.Context, request *lbpb.GetT
 			for _, target := range n.groups[groupID].GetTargets() {
 				reply.TargetStates = append(reply.TargetStates, &lbpb.TargetState{
 					SubnetId: target.GetSubnetId(), Address: target.GetAddress(), Status: n.traffic.statusOf(balancer, target),
+					ZoneShifted: isShifted(balancer, n.subnets[target.GetSubnetId()].GetZoneId()),
 				})
 			}
 		})
 		return reply, nil
 	})
+}
+
+func isShifted(balancer *lbpb.NetworkLoadBalancer, zone string) bool {
+	return slices.ContainsFunc(balancer.GetDisableZoneStatuses(), func(s *lbpb.DisableZoneStatus) bool { return s.GetZoneId() == zone })
 }
 
 func isAttached(balancer *lbpb.NetworkLoadBalancer, groupID string) bool {

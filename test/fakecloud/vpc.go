@@ -7,15 +7,28 @@ import (
 	lbpb "github.com/yandex-cloud/go-genproto/yandex/cloud/loadbalancer/v1"
 	operationpb "github.com/yandex-cloud/go-genproto/yandex/cloud/operation"
 	vpcpb "github.com/yandex-cloud/go-genproto/yandex/cloud/vpc/v1"
+	"google.golang.org/protobuf/proto"
 )
 
 // networkReaders are the roles that can read subnets and addresses.
 var networkReaders = []string{NetworkViewer, NetworkAdmin, PublicAdmin, BalancerAdmin, PrivateBalancerAdmin}
 
-// AddSubnet adds a subnet to DefaultFolder, which starts with DefaultSubnet.
+// AddSubnet adds a subnet to DefaultFolder, which starts with DefaultSubnet. One of DefaultNetwork gets that subnet's route table.
 func (c *Cloud) AddSubnet(id, networkID, zone string) {
 	c.edit(func(n *network) {
 		n.subnets[id] = &vpcpb.Subnet{Id: id, FolderId: DefaultFolder, NetworkId: networkID, ZoneId: zone}
+		if networkID == DefaultNetwork {
+			n.setSubnetTable(id, n.subnets[DefaultSubnet].GetRouteTableId())
+		}
+	})
+}
+
+// MoveSubnet puts a subnet into another folder, where an account may have no role.
+func (c *Cloud) MoveSubnet(id, folder string) {
+	c.edit(func(n *network) {
+		subnet := proto.CloneOf(n.subnets[id])
+		subnet.FolderId = folder
+		n.subnets[id] = subnet
 	})
 }
 

@@ -30,9 +30,10 @@ func (c *Controller) checkSecurityGroups(ctx context.Context, report *doctor.Rep
 		return
 	}
 	var targets []preflight.NodeNIC
+	members := c.last.Load().members
 	for _, node := range view.Nodes {
 		if vm := view.VM(node); vm != nil && c.rules.isEligible(node) {
-			nic, err := c.subnets.NIC(vm, c.network)
+			nic, err := c.subnets.NIC(vm, c.network, func(nic cloud.NIC) bool { return members[targetAt(nic)] })
 			targets = append(targets, preflight.NodeNIC{Node: node.Name, NetworkID: c.network, GroupIDs: nic.SecurityGroupIDs(), Err: err})
 		}
 	}
@@ -98,7 +99,8 @@ func (c *Controller) checkServiceLB(ctx context.Context, report *doctor.Report) 
 	case err != nil:
 		report.Warn("servicelb", err.Error(), "On k3s, check by hand that the servers have --disable=servicelb.")
 	case name != "":
-		report.Warn("servicelb", "k3s's ServiceLB may still be serving: kube-system has the DaemonSet "+name, "Start the k3s servers with --disable=servicelb.")
+		report.Warn("servicelb", "k3s's ServiceLB may still be serving: kube-system has the DaemonSet "+name, 
+			"Start the k3s servers with --disable=servicelb, and then delete the svclb DaemonSets, which k3s leaves behind.")
 	default:
 		report.Pass("servicelb", "k3s's ServiceLB is not serving")
 	}
@@ -114,7 +116,7 @@ func (c *Controller) checkAddresses(ctx context.Context, report *doctor.Report) 
 	var dynamic []string
 	for _, b := range c.balancers {
 		isNamedForAService := slices.ContainsFunc(services, func(service *corev1.Service) bool { return nameOf(service.UID) == b.Name })
-		if b.Internal || b.Address == "" || !c.rules.owns(b.Labels) && !isNamedForAService {
+		if b.Internal || b.Address == "" || c.identity.Read(b.Labels) != cloud.Ours && !isNamedForAService {
 			continue
 		}
 		isReserved, err := c.env.Cloud.IsReserved(ctx, b.Address)

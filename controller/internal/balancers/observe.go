@@ -30,6 +30,11 @@ type Controller struct {
 	env   *control.Env
 	rules Rules
 
+	identity control.Identity
+	health   healthReader
+	// lastNodes outlasts a listing that leaves a VM out.
+	lastNodes map[cloud.Target]string
+
 	// The last reading of the cloud.
 	balancers []cloud.Balancer
 	groups    []cloud.TargetGroup
@@ -53,8 +58,11 @@ type Controller struct {
 type history struct {
 	// goneAt is from when a listing that lacks its balancer can be believed.
 	goneAt time.Time
-	// lostAddress says that the cloud would not give its last address back.
-	lostAddress bool
+	// lostAddress is one that the cloud would not give back, and refusedSince when it first refused.
+	lostAddress  string
+	refusedSince time.Time
+	// isUpdateRefused is true from a failed update of its balancer until a write succeeds.
+	isUpdateRefused bool
 	// published is the address that it had at the last pass.
 	published string
 }
@@ -62,7 +70,7 @@ type history struct {
 // Observe reads the cloud after each listing, and after each write.
 func (c *Controller) Observe(ctx context.Context, m control.Moment) control.Facts {
 	for _, ended := range m.Ended {
-		c.learn(ended, m)
+		c.learn(ctx, ended, m)
 	}
 	if m.Now.After(c.takenEnds) {
 		clear(c.taken)
@@ -70,9 +78,9 @@ func (c *Controller) Observe(ctx context.Context, m control.Moment) control.Fact
 	if m.MustReadCloud() {
 		c.read(ctx, m.Now)
 	}
-	c.subnets.Learn(ctx, c.env.Cloud, m.View)
+	c.identity.Learn(ctx, c.env, m)
 
-	w := &world{Rules: c.rules, Moment: m, subnets: &c.subnets, readErr: c.readErr, balancers: c.balancers, seenSince: c.seenSince, taken: c.taken}
+	w := &world{Rules: c.rules, Moment: m, owner: c.identity.Owner, subnets: &c.subnets, readErr: cmp.Or(c.readErr, c.identity.Err), balancers: c.balancers, seenSince: c.seenSince, taken: c.taken}
 	w.groups, w.beingCreated = withWritesInFlight(c.groups, m.InFlight())
 	w.services, w.servicesErr = c.env.Cluster.Services.All()
 	// Traffic is cut only on what the API server says now.
@@ -89,14 +97,43 @@ func (c *Controller) Observe(ctx context.Context, m control.Moment) control.Fact
 	w.confirmErr = c.confirmErr
 	w.histories = c.histories
 	w.incidents = c.incidents.Standing(m.Now)
-	w.targets = w.findTargets()
+	w.ourGroups = w.findOurGroups()
+	c.subnets.Learn(ctx, c.env.Cloud, m.View, c.rules.NetworkID)
+	c.subnets.Learn(ctx, c.env.Cloud, m.View, w.network())
+	c.recallTargets(w)
+	w.derive()
+	if w.readErr == nil {
+		c.rememberTargets(w)
+		c.health.read(ctx, c.env.Cloud, w)
+	}
+	w.states = c.health.states
 	c.network = w.targets.network
 	c.last.Store(w.layout())
 	return w
 }
 
+func (c *Controller) recallTargets(w *world) {
+	w.lastNodes = c.lastNodes
+	w.hadTarget = make(map[string]bool, len(c.lastNodes))
+	for _, name := range c.lastNodes {
+		w.hadTarget[name] = true
+	}
+}
+
+func (c *Controller) rememberTargets(w *world) {
+	c.lastNodes = make(map[cloud.Target]string, len(w.lastNodes))
+	for t, name := range w.lastNodes {
+		if _, isPresent := c.seenSince[t]; isPresent {
+			c.lastNodes[t] = name
+		}
+	}
+	for _, t := range w.targets.wanted {
+		c.lastNodes[t.Target] = t.node.Name
+	}
+}
+
 // learn takes what only a write's result can tell.
-func (c *Controller) learn(ended control.Attempt, m control.Moment) {
+func (c *Controller) learn(ctx context.Context, ended control.Attempt, m control.Moment) {
 	if taken := cloud.TakenTargets(ended.Err); len(taken) > 0 {
 		maps.Copy(c.taken, taken)
 		c.takenEnds = m.Now.Add(m.LongestWait())
@@ -107,14 +144,38 @@ func (c *Controller) learn(ended control.Attempt, m control.Moment) {
 	}
 	uid := types.UID(cmp.Or(request.Before, request.After).Labels[labelService])
 	h := c.histories[uid]
+	meaning := cloud.MeaningOf(ended.Err)
 	switch {
 	case request.Before == nil:
 		h.goneAt = time.Time{}
-		h.lostAddress = ended.Err != nil && (h.lostAddress || cloud.RefusesAddress(ended.Err))
 	case request.After == nil && ended.Err == nil:
 		h.goneAt = m.ListedAt
+	case request.After != nil && meaning != cloud.Contended && meaning != cloud.Throttled:
+		h.isUpdateRefused = ended.Err != nil
+	}
+	switch {
+	case ended.Err == nil:
+		h.refusedSince = time.Time{}
+	case request.After != nil && request.After.Address == h.published && cloud.RefusesAddress(ended.Err):
+		h.refusedSince = cmp.Or(h.refusedSince, m.Now)
+		if c.isLost(ctx, request.After, m.Now.Sub(h.refusedSince) >= m.Intervals(createShowsWithinIntervals)) {
+			h.lostAddress = request.After.Address
+		}
 	}
 	c.histories[uid] = h
+}
+
+// isLost judges an address that the cloud has refused. The balancer that had it may still be
+// letting go of it, so a reserved one is never given up, and one that cannot be looked up only after a while.
+func (c *Controller) isLost(ctx context.Context, balancer *cloud.Balancer, hasWaited bool) bool {
+	if balancer.Internal {
+		return hasWaited
+	}
+	isReserved, err := c.env.Cloud.IsReserved(ctx, balancer.Address)
+	if err != nil {
+		return cloud.MeaningOf(err) == cloud.NotFound || cloud.MeaningOf(err) == cloud.Denied && hasWaited
+	}
+	return !isReserved
 }
 
 // read lists the balancers first, so that every group which one of them names is listed too.

@@ -32,7 +32,8 @@ func (w *world) After(writes []control.Write) control.Facts {
 			next.balancers = replaced(next.balancers, request.After, func(b cloud.Balancer) bool { return b.Name == name })
 		}
 	}
-	next.targets = next.findTargets()
+	next.ourGroups = next.findOurGroups()
+	next.derive()
 	return &next
 }
 

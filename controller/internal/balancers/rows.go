@@ -2,7 +2,6 @@ package balancers
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -33,8 +32,17 @@ func (d *decider) warn(service *corev1.Service, why reason.Reason, format string
 	d.rows = append(d.rows, control.Warning(about(service), why, format, args...))
 }
 
-func (d *decider) count(service *corev1.Service, state string) {
-	d.rows = append(d.rows, control.Row{About: about(service), State: state})
+// count gives a Service its state, and its number of healthy targets. balancer may be nil.
+func (d *decider) count(service *corev1.Service, balancer *cloud.Balancer) {
+	if balancer != nil && carriesTraffic(balancer) {
+		d.judgeHealth(servedBy{service, balancer})
+		return
+	}
+	d.add("count", control.Row{About: about(service), State: stateWaiting, Measure: new(0.0)})
+	if balancer != nil && len(balancer.Groups) == 0 {
+		row := control.Waiting(about(service), "The load balancer at %s has no targets, so the Service gets no traffic. The Service's other Events say why.", balancer.Address)
+		d.add("no groups", row.WarnAfter(d.Intervals(noHealthyIntervals), reason.NoHealthyTargets))
+	}
 }
 
 func (d *decider) writeService(after *corev1.Service, action string, verb control.Verb, why reason.Reason, what string) {
@@ -84,8 +92,7 @@ func (d *decider) writeGroup(before, after *cloud.TargetGroup, verb control.Verb
 
 // waitForTargets is for a Service whose balancer cannot be made before a group is.
 func (d *decider) waitForTargets(service *corev1.Service) {
-	why := errors.New("no Node can be a target. See the Nodes' Events, and check --vm-selector and --load-balancer-node-selector")
-	row := control.Warning(about(service), reason.BalancerFailed, "The Service's load balancer cannot be made: %s", control.Sentence(cmp.Or(d.groupErr, why)))
+	row := control.Warning(about(service), reason.BalancerFailed, "The Service's load balancer cannot be made: %s", control.Sentence(cmp.Or(d.groupErr, d.whyNoTargets())))
 	if d.groupErr == nil && (d.areGroupsChanging || len(d.beingCreated) > 0) {
 		row.Message = "The Service's load balancer waits for a write to a target group. `yc-node-controller doctor` shows what holds that up."
 		row.Limit = d.LongestWait()
@@ -126,8 +133,8 @@ func (d *decider) describeGroups(attachments []cloud.Attachment) string {
 	var check cloud.Check
 	for _, attachment := range attachments {
 		name := attachment.GroupID
-		if i := slices.IndexFunc(d.groups, func(group cloud.TargetGroup) bool { return group.ID == attachment.GroupID }); i >= 0 {
-			name = d.groups[i].Name
+		if group := d.group(attachment.GroupID); group != nil {
+			name = group.Name
 		}
 		names = append(names, name)
 		check = attachment.Check

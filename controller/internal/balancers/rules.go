@@ -1,7 +1,6 @@
 // Package balancers gives each Service of type LoadBalancer a network load balancer.
 // This file has the rules for a balancer's life, in the order of docs/load-balancers.md.
-// Those for a Service's fields are in service.go, and those for targets in targets.go
-// and groups.go. None of them does I/O.
+// Only observe.go, health.go, traffic.go and doctor.go do I/O.
 package balancers
 
 import (
@@ -50,8 +49,9 @@ type Rules struct {
 type world struct {
 	Rules
 	control.Moment
+	owner   cloud.Owner
 	subnets *fleet.Subnets
-	targets targets
+	derived
 
 	// readErr is set where there is nothing to decide from, and servicesErr where the Services may be out of date.
 	readErr, servicesErr error
@@ -62,6 +62,10 @@ type world struct {
 	beingCreated map[string]bool
 	// seenSince says when each target of any group was first read. It is zero for those of the first reading.
 	seenSince map[cloud.Target]time.Time
+	// lastNodes has the Node that each target was last seen to belong to, and hadTarget the names of those Nodes.
+	lastNodes map[cloud.Target]string
+	hadTarget map[string]bool
+	states    map[cloud.Attachment]states
 	// taken has the NICs that the cloud has said are in groups of other folders.
 	taken     map[cloud.Target]string
 	histories map[types.UID]history
@@ -71,6 +75,47 @@ type world struct {
 	// These say what was read past any cache in this very pass, and confirmErr why the last such reading failed.
 	areServicesConfirmed, isPauseConfirmed bool
 	confirmErr                             error
+}
+
+// derived is what follows from the rest of a world, and several rules need.
+type derived struct {
+	// ourGroups has their names.
+	ourGroups map[string]bool
+	targets   targets
+	leaving   []cloud.Target
+	// served has the Services whose balancers can carry traffic.
+	served []servedBy
+}
+
+type servedBy struct {
+	service  *corev1.Service
+	balancer *cloud.Balancer
+}
+
+// derive needs ourGroups, which the choice of the network needs too.
+func (w *world) derive() {
+	w.targets = w.findTargets()
+	w.leaving = w.findLeaving()
+	w.served = nil
+	ours := w.ourBalancers()
+	for _, service := range w.services {
+		if b := ours[service.UID]; b != nil && wantsBalancer(service) && carriesTraffic(b) {
+			w.served = append(w.served, servedBy{service, b})
+		}
+	}
+}
+
+func carriesTraffic(b *cloud.Balancer) bool { return len(b.Groups) > 0 && !b.Stopped && !b.Changing }
+
+// ourBalancers has them by their Services' UIDs.
+func (w *world) ourBalancers() map[types.UID]*cloud.Balancer {
+	ours := map[types.UID]*cloud.Balancer{}
+	for i := range w.balancers {
+		if b := &w.balancers[i]; w.ownsBalancer(b) {
+			ours[types.UID(b.Labels[labelService])] = b
+		}
+	}
+	return ours
 }
 
 // decider collects the rows of one decision.
@@ -83,15 +128,8 @@ type decider struct {
 	groupErr          error
 }
 
-func (r Rules) clusterLabel() string { return cloud.LabelValue(r.ClusterName) }
-
-// owns reports whether a resource has this cluster's label.
-func (r Rules) owns(cloudLabels map[string]string) bool {
-	return cloudLabels[cloud.LabelCluster] == r.clusterLabel()
-}
-
-// inDoubt is true while a Node may be missing from the targets only because something could not be read.
-func (w *world) inDoubt() bool { return w.InDoubt() || w.servicesErr != nil || len(w.subnets.Errs) > 0 }
+// inDoubt is true while a listing or a cache cannot be relied on.
+func (w *world) inDoubt() bool { return w.InDoubt() || w.servicesErr != nil }
 
 // nameOf is upstream's name for a Service's balancer, which Deckhouse's CCM uses too.
 func nameOf(uid types.UID) string {
@@ -102,6 +140,8 @@ func nameOf(uid types.UID) string {
 func wantsBalancer(service *corev1.Service) bool {
 	return service.Spec.Type == corev1.ServiceTypeLoadBalancer && service.DeletionTimestamp == nil
 }
+
+func isLocal(service *corev1.Service) bool { return helpers.RequestsOnlyLocalTraffic(service) }
 
 func hasFinalizer(service *corev1.Service) bool { return helpers.HasLBFinalizer(service) }
 
@@ -117,12 +157,9 @@ func (w *world) Decide() []control.Row {
 		return append(w.unreadable(), w.incidents...)
 	}
 	d := &decider{world: w, rows: slices.Clone(w.incidents)}
-	ours, byName := map[types.UID]*cloud.Balancer{}, map[string]*cloud.Balancer{}
+	ours, byName := w.ourBalancers(), map[string]*cloud.Balancer{}
 	for i, b := range w.balancers {
 		byName[b.Name] = &w.balancers[i]
-		if w.owns(b.Labels) {
-			ours[types.UID(b.Labels[labelService])] = &w.balancers[i]
-		}
 	}
 	needsGroups := false
 	for _, service := range w.services {
@@ -136,6 +173,7 @@ func (w *world) Decide() []control.Row {
 	for _, uid := range slices.Sorted(maps.Keys(ours)) {
 		d.leave(cloud.BalancerResource(ours[uid].Name), ours[uid], "its Service is gone")
 	}
+	d.reportSharedName()
 	d.decideGroups(needsGroups)
 	for _, service := range d.lackingTargets {
 		d.waitForTargets(service)
@@ -148,72 +186,78 @@ func (d *decider) decideService(service *corev1.Service, balancer, namesake *clo
 	if balancer == nil && !d.serves(service) {
 		return false
 	}
-	isAdoptable := balancer == nil && namesake != nil && namesake.Labels[cloud.LabelCluster] == ""
+	var notOurs error
+	if balancer == nil && namesake != nil {
+		notOurs = d.whyNotOurs(namesake)
+	}
+	isAdoptable := balancer == nil && namesake != nil && notOurs == nil
 	if !wantsBalancer(service) {
-		if isAdoptable {
+		switch {
+		case isAdoptable:
 			d.adopt(service, namesake)
-		} else {
+		case notOurs != nil:
+			d.warn(service, reason.BalancerLeft, "The Service keeps its finalizer, since %s", control.Sentence(notOurs))
+		default:
 			d.release(service, balancer)
 		}
 		return false
 	}
 
 	wanted, err := d.requestOf(service, d.targets.network)
-	switch {
-	case !d.serves(service):
+	if !d.serves(service) {
 		err = errors.New("it is outside --load-balancer-class or --load-balancer-namespaces")
-	case balancer == nil && namesake != nil && !isAdoptable:
-		err = fmt.Errorf("the balancer %s, which has its name, is labeled for the cluster %s. Check --cluster-name", namesake.Name, namesake.Labels[cloud.LabelCluster])
 	}
 	switch {
+	case notOurs != nil:
+		d.warn(service, reason.ServiceRefused, "The Service's load balancer is left as it is, and still takes traffic: %s", control.Sentence(notOurs))
+		return false
 	case err != nil && balancer == nil && namesake == nil:
 		d.warn(service, reason.ServiceRefused, "The Service gets no load balancer: %s", control.Sentence(err))
 		return false
 	case err != nil:
-		d.warn(service, reason.ServiceRefused, "The Service's load balancer is left as it is, and still takes traffic: %s", control.Sentence(err))
-		if balancer != nil {
-			d.keepGroupsOnly(service, balancer)
-		}
-		return balancer != nil
-	case !hasFinalizer(service):
+		d.warn(service, reason.ServiceRefused, "The Service's load balancer gets no new port, and still takes traffic on those that it has: %s", control.Sentence(err))
+	}
+	d.count(service, balancer)
+	lacksFinalizer := !hasFinalizer(service) && d.serves(service)
+	if lacksFinalizer {
 		after := service.DeepCopy()
 		after.Finalizers = append(after.Finalizers, finalizer)
 		d.writeService(after, "add-finalizer", add, reason.ServiceUpdated, "the finalizer, so that the Service outlives its load balancer")
+	}
+	switch {
+	case lacksFinalizer && balancer == nil:
 	case isAdoptable:
 		d.adopt(service, namesake)
 	case balancer == nil:
 		d.create(service, wanted)
+	case err != nil:
+		d.writeLeastChange(service, balancer)
 	default:
 		d.update(service, balancer, wanted)
 	}
 	return true
 }
 
-func (d *decider) labelsFor(service *corev1.Service) map[string]string {
-	return map[string]string{cloud.LabelCluster: d.clusterLabel(), labelService: string(service.UID)}
+func (d *decider) labelsFor(service *corev1.Service, present map[string]string) map[string]string {
+	return cloud.WithLabels(d.owner.Mark(present), map[string]string{labelService: string(service.UID)})
 }
 
 // adopt is rule 2.
 func (d *decider) adopt(service *corev1.Service, balancer *cloud.Balancer) {
 	after := *balancer
-	after.Labels = cloud.WithLabels(balancer.Labels, d.labelsFor(service))
+	after.Labels = d.labelsFor(service, balancer.Labels)
 	d.writeBalancer(about(service), balancer, &after, adopt, reason.BalancerAdopted, fmt.Sprintf("the load balancer %s at %s, by adding labels", balancer.Name, balancer.Address))
 }
 
 // create is rule 3.
 func (d *decider) create(service *corev1.Service, wanted request) {
-	d.count(service, stateWaiting)
 	after := &cloud.Balancer{
-		Name: nameOf(service.UID), Labels: d.labelsFor(service), Internal: wanted.subnetID != "", SubnetID: wanted.subnetID, Address: wanted.address,
+		Name: nameOf(service.UID), Labels: d.labelsFor(service, nil), Internal: wanted.subnetID != "", SubnetID: wanted.subnetID, Address: d.addressFor(service, wanted),
 		Listeners: named(wanted.listeners, nil), Groups: d.attachments(nil, wanted.check),
 	}
 	if len(after.Groups) == 0 {
 		d.lackingTargets = append(d.lackingTargets, service)
 		return
-	}
-	if after.Address == "" && !d.histories[service.UID].lostAddress {
-		// Someone has deleted its balancer. The address can be had again if it was reserved.
-		after.Address = publishedAddress(service)
 	}
 	kind := "external"
 	if after.Internal {
@@ -221,103 +265,6 @@ func (d *decider) create(service *corev1.Service, wanted request) {
 	}
 	d.writeBalancer(about(service), nil, after, control.Create, reason.BalancerCreated, fmt.Sprintf(
 		"the %s load balancer %s at %s, with %s", kind, after.Name, cmp.Or(after.Address, "a new address"), describeListeners(after.Listeners)))
-}
-
-// update is rules 4 and 5.
-func (d *decider) update(service *corev1.Service, balancer *cloud.Balancer, wanted request) {
-	if balancer.Changing {
-		d.count(service, stateWaiting)
-		d.waitForCloud(about(service), balancer)
-		return
-	}
-	d.count(service, stateReady)
-	d.publish(service, balancer)
-	if balancer.Stopped {
-		d.warn(service, reason.BalancerFailed, "Someone has stopped the load balancer. Start it with `yc load-balancer network-load-balancer start %s`.", balancer.ID)
-	}
-	const steps = "To change that, which drops the present address, set the Service's type to NodePort, wait for the balancer to go, and set it back."
-	isOtherSubnet := balancer.Internal && balancer.SubnetID != "" && balancer.SubnetID != wanted.subnetID
-	if balancer.Internal != (wanted.subnetID != "") || isOtherSubnet {
-		// A port that was meant to be internal must not open on a public address.
-		d.warn(service, reason.AddressKept, "The Service asks for another type or subnet than its load balancer at %s has, so its ports stay as they are. %s", balancer.Address, steps)
-		d.keepGroupsOnly(service, balancer)
-		return
-	}
-	after := *balancer
-	after.Address = cmp.Or(balancer.Address, wanted.address)
-	after.SubnetID = wanted.subnetID
-	after.Listeners = named(wanted.listeners, balancer.Listeners)
-	after.Groups = d.attachments(balancer.Groups, wanted.check)
-	if wanted.address != "" && wanted.address != after.Address {
-		d.warn(service, reason.AddressKept, "The Service asks for %s, and its load balancer keeps %s. %s", wanted.address, after.Address, steps)
-	}
-	d.writeDifference(service, balancer, &after)
-}
-
-// keepGroupsOnly lets a balancer whose Service cannot be followed still follow the Nodes, with the check that it has.
-func (d *decider) keepGroupsOnly(service *corev1.Service, balancer *cloud.Balancer) {
-	if len(balancer.Groups) > 0 {
-		after := *balancer
-		after.Groups = d.attachments(balancer.Groups, balancer.Groups[0].Check)
-		d.writeDifference(service, balancer, &after)
-	}
-}
-
-func (d *decider) writeDifference(service *corev1.Service, before, after *cloud.Balancer) {
-	var parts []string
-	if !cloud.SameElements(before.Listeners, after.Listeners) {
-		parts = append(parts, describeListeners(after.Listeners))
-	}
-	if !cloud.SameElements(before.Groups, after.Groups) {
-		parts = append(parts, d.describeGroups(after.Groups))
-	}
-	if len(parts) > 0 {
-		d.writeBalancer(about(service), before, after, control.Update, reason.BalancerUpdated, fmt.Sprintf("the load balancer %s in place, to have %s", before.Name, strings.Join(parts, ", and ")))
-	}
-}
-
-// attachments returns our groups that have targets, and the groups of others that are attached already.
-// Where none of ours has a target, those that are attached stay, so that no balancer is left without a group.
-func (d *decider) attachments(present []cloud.Attachment, check cloud.Check) []cloud.Attachment {
-	var filled, empty []cloud.Attachment
-	others := slices.Clone(present)
-	for _, group := range d.groups {
-		if !d.owns(group.Labels) || d.beingCreated[group.Name] {
-			continue
-		}
-		i := slices.IndexFunc(others, func(a cloud.Attachment) bool { return a.GroupID == group.ID })
-		if i >= 0 {
-			others = slices.Delete(others, i, i+1)
-		}
-		if len(group.Targets) > 0 {
-			filled = append(filled, cloud.Attachment{GroupID: group.ID, Check: check})
-		} else if i >= 0 {
-			empty = append(empty, cloud.Attachment{GroupID: group.ID, Check: check})
-		}
-	}
-	if len(filled) == 0 {
-		return append(others, empty...)
-	}
-	return append(others, filled...)
-}
-
-// named gives each listener the name that its port has now, so that it is not replaced.
-// A new one is named for its port, since Yandex refuses many of the names that a Service's port can have.
-func named(wanted, present []cloud.Listener) []cloud.Listener {
-	listeners := slices.Clone(wanted)
-	for i := range listeners {
-		listener := &listeners[i]
-		same := slices.IndexFunc(present, func(p cloud.Listener) bool { return p.Port == listener.Port && p.UDP == listener.UDP })
-		if same >= 0 {
-			listener.Name = present[same].Name
-			continue
-		}
-		listener.Name = fmt.Sprintf("%s-%d", strings.ToLower(protocolOf(*listener)), listener.Port)
-		for slices.ContainsFunc(present, func(p cloud.Listener) bool { return p.Name == listener.Name }) {
-			listener.Name += "-2"
-		}
-	}
-	return listeners
 }
 
 func publishedAddress(service *corev1.Service) string {
@@ -328,7 +275,7 @@ func publishedAddress(service *corev1.Service) string {
 }
 
 func (d *decider) publish(service *corev1.Service, balancer *cloud.Balancer) {
-	if balancer.Address == "" || len(service.Status.LoadBalancer.Ingress) == 1 && publishedAddress(service) == balancer.Address {
+	if !hasFinalizer(service) || balancer.Address == "" || len(service.Status.LoadBalancer.Ingress) == 1 && publishedAddress(service) == balancer.Address {
 		return
 	}
 	after := service.DeepCopy()
@@ -338,20 +285,21 @@ func (d *decider) publish(service *corev1.Service, balancer *cloud.Balancer) {
 
 // release is rule 6, for a Service that is being deleted or has another type now.
 func (d *decider) release(service *corev1.Service, balancer *cloud.Balancer) {
+	// kubectl replace drops the finalizer as it changes the type. From a Service that is being deleted, a person has removed it.
 	switch {
-	case !hasFinalizer(service):
+	case !hasFinalizer(service) && service.Spec.Type == corev1.ServiceTypeLoadBalancer:
 		d.leave(about(service), balancer, "its Service no longer has the finalizer")
 	case balancer == nil:
 		d.releaseWithNoBalancer(service)
 	case balancer.Protected:
 		d.leave(about(service), balancer, "it has deletion protection")
-		if len(balancer.Groups) == 0 && !balancer.Changing {
+		if hasFinalizer(service) && len(balancer.Groups) == 0 && !balancer.Changing {
 			d.removeFinalizer(service)
 		}
 	case d.isPaused:
 		d.leave(about(service), balancer, "kube-system has the annotation "+keys.AnnotationPause)
 	case d.inDoubt():
-		d.leave(about(service), balancer, "a listing, a cache or a subnet cannot be read or trusted, which `yc-node-controller doctor` shows")
+		d.leave(about(service), balancer, "a listing or a cache cannot be read or trusted, which `yc-node-controller doctor` shows")
 	default:
 		d.writeBalancer(about(service), balancer, nil, control.Delete, reason.BalancerDeleted, fmt.Sprintf("the load balancer %s at %s", balancer.Name, balancer.Address))
 	}
@@ -379,11 +327,21 @@ func (d *decider) removeFinalizer(service *corev1.Service) {
 // leave is rule 7. The balancer loses its groups, since its NodePorts may go to another tenant.
 func (d *decider) leave(object reason.Object, balancer *cloud.Balancer, why string) {
 	d.rows = append(d.rows, control.Warning(object, reason.BalancerLeft,
-		"The load balancer %s at %s is not deleted, since %s. It gets no targets, and is still billed. To remove it by hand, run `yc load-balancer network-load-balancer delete %s`.",
+		"The load balancer %s at %s is not deleted, since %s. It gets no targets, and is still billed. "+
+			"To remove it by hand, reserve its address if you still want that, and run `yc load-balancer network-load-balancer delete %s`.",
 		balancer.Name, balancer.Address, why, balancer.ID))
-	if len(balancer.Groups) > 0 {
+	switch {
+	case len(balancer.Groups) > 0:
+		d.detach(object, balancer, "")
+	case d.owner.Read(balancer.Labels) == cloud.TakenOver:
 		after := *balancer
-		after.Groups = nil
-		d.writeBalancer(object, balancer, &after, detach, reason.BalancerUpdated, "the target groups of the load balancer "+balancer.Name)
+		after.Labels = d.owner.Mark(balancer.Labels)
+		d.writeBalancer(object, balancer, &after, adopt, reason.BalancerAdopted, fmt.Sprintf("the load balancer %s at %s, by changing its labels", balancer.Name, balancer.Address))
 	}
+}
+
+func (d *decider) detach(object reason.Object, balancer *cloud.Balancer, why string) {
+	after := *balancer
+	after.Groups = nil
+	d.writeBalancer(object, balancer, &after, detach, reason.BalancerUpdated, "the target groups of the load balancer "+balancer.Name+why)
 }

@@ -31,14 +31,20 @@ func worldOf(subnets ...string) *world {
 	return &world{
 		Rules:    Rules{ClusterName: "prod"},
 		Moment:   control.Moment{View: fleet.NewView(fleet.NewInventory([]cloud.Folder{folder}, nodes, fleet.Options{}, time.Now()), nodes), IsPreview: true},
-		subnets:  &fleet.Subnets{Networks: map[string]string{"one": "net", "two": "net"}},
+		subnets:  &fleet.Subnets{Known: map[string]cloud.Subnet{"one": {NetworkID: "net", Zone: "a"}, "two": {NetworkID: "net", Zone: "a"}}},
+		owner:    cloud.Owner{Name: "prod", UID: "uid"},
 		services: []*corev1.Service{service},
 	}
 }
 
 // playOut returns the actions in the cloud that are needed, and takes them.
 func playOut(w *world) (actions []string) {
-	w.targets = w.findTargets()
+	// The targets that are there have been for long.
+	w.Now, w.seenSince = time.Now(), map[cloud.Target]time.Time{}
+	for present := range w.holders() {
+		w.seenSince[present] = time.Time{}
+	}
+	*w = *w.After(nil).(*world)
 	for range 12 {
 		var writes []control.Write
 		for _, row := range w.Decide() {
@@ -58,7 +64,7 @@ func TestNamesAndLabelsInTheCloud(t *testing.T) {
 	playOut(w)
 	group, balancer := w.groups[0], w.balancers[0]
 	got := fmt.Sprint(group.Name, " ", group.Labels, " ", balancer.Name, " ", balancer.Labels, " ", balancer.Listeners[0].Name, " ", balancer.Groups[0].Check.Name)
-	const want = "yc-node-6754af9632a2-1 map[yc-node-cluster:prod] a1 map[yc-node-cluster:prod yc-node-service:1] tcp-80 kube-health-check"
+	const want = "yc-node-6754af9632a2-1 map[yc-node-cluster:prod yc-node-cluster-uid:uid] a1 map[yc-node-cluster:prod yc-node-cluster-uid:uid yc-node-service:1] tcp-80 kube-health-check"
 	if got != want {
 		t.Errorf("got %s", got)
 	}
@@ -85,8 +91,12 @@ func TestNodesAreLeftOutAsUpstreamDoesButNeverAll(t *testing.T) {
 	nodes[2].DeletionTimestamp = new(metav1.Now())
 	nodes[3].Labels = map[string]string{corev1.LabelNodeExcludeBalancers: "false"}
 	nodes[4].Spec.Unschedulable = true
-	if actions := playOut(w); len(actions) != 1 || len(w.groups[0].Targets) != 2 {
+	if actions := playOut(w); len(actions) != 1 || len(w.groups[0].Targets) != 3 {
 		t.Errorf("got %v and %+v", actions, w.groups)
+	}
+	w.CheckNodePort = true
+	if playOut(w); len(w.groups[0].Targets) != 2 {
+		t.Errorf("a Node that scales down would pass a check of its NodePort to the end, and stays in %+v", w.groups)
 	}
 	nodes[3].Labels, nodes[4].Labels = nodes[0].Labels, nodes[0].Labels
 	if actions := playOut(w); len(actions) > 0 {

@@ -14,7 +14,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/yc-node/yc-node/controller/internal/cloud"
-	"github.com/yc-node/yc-node/internal/cli"
 )
 
 // The annotations of Yandex's Managed Kubernetes.
@@ -26,6 +25,8 @@ const (
 	managedTimeout   = managedPrefix + "load-balancer-healthcheck-timeout"
 	managedHealthy   = managedPrefix + "load-balancer-healthcheck-healthy-threshold"
 	managedUnhealthy = managedPrefix + "load-balancer-healthcheck-unhealthy-threshold"
+	// managedReconcileMode means nothing here, and is ignored.
+	managedReconcileMode = managedPrefix + "controller-reconcile-mode"
 )
 
 // The annotations of Deckhouse's CCM.
@@ -43,7 +44,7 @@ const (
 )
 
 var knownAnnotations = []string{
-	managedType, managedSubnet, managedInterval, managedTimeout, managedHealthy, managedUnhealthy,
+	managedType, managedSubnet, managedInterval, managedTimeout, managedHealthy, managedUnhealthy, managedReconcileMode,
 	deckhouseSubnet, deckhouseExternal, deckhouseAddress, deckhouseInterval, deckhouseTimeout, deckhouseHealthy, deckhouseUnhealthy, deckhouseNetwork,
 }
 
@@ -70,7 +71,7 @@ func (r Rules) requestOf(service *corev1.Service, network string) (request, erro
 	wanted.address, addressErr = addressOf(service)
 	wanted.listeners, listenersErr = listenersOf(service)
 	wanted.check, checkErr = r.checkOf(service)
-	return wanted, cmp.Or(checkSpec(service), checkAnnotations(service, network), subnetErr, addressErr, listenersErr, checkErr)
+	return wanted, cmp.Or(subnetErr, checkPrivacy(service, wanted.subnetID != ""), checkSpec(service), r.checkAnnotations(service, network), addressErr, listenersErr, checkErr)
 }
 
 func annotation(service *corev1.Service, key string) string {
@@ -79,12 +80,8 @@ func annotation(service *corev1.Service, key string) string {
 
 func checkSpec(service *corev1.Service) error {
 	spec := &service.Spec
-	ranges := slices.Concat(spec.LoadBalancerSourceRanges, cli.SplitList(service.Annotations[corev1.AnnotationLoadBalancerSourceRangesKey]))
-	isOpenToAll := len(ranges) == 0 || slices.ContainsFunc(ranges, func(cidr string) bool { return strings.TrimSpace(cidr) == "0.0.0.0/0" })
 	requiresBoth := spec.IPFamilyPolicy != nil && *spec.IPFamilyPolicy == corev1.IPFamilyPolicyRequireDualStack
 	switch {
-	case !isOpenToAll:
-		return errors.New("Yandex's balancers cannot filter by loadBalancerSourceRanges, so it would be open to all. Remove the ranges, and filter in the nodes' security group") //nolint:staticcheck // A name.
 	case spec.SessionAffinity == corev1.ServiceAffinityClientIP:
 		return errors.New("a balancer cannot keep a client on one Node, which sessionAffinity: ClientIP needs. Remove it")
 	case requiresBoth || slices.Equal(spec.IPFamilies, []corev1.IPFamily{corev1.IPv6Protocol}):
@@ -94,20 +91,27 @@ func checkSpec(service *corev1.Service) error {
 }
 
 // checkAnnotations refuses a key that it does not know, since a mistyped one could make an internal Service public.
-func checkAnnotations(service *corev1.Service, network string) error {
+func (r Rules) checkAnnotations(service *corev1.Service, network string) error {
 	for _, key := range slices.Sorted(maps.Keys(service.Annotations)) {
 		if key == deckhouseGroupPrefix {
 			return fmt.Errorf("the annotation %s is not supported: all Services share their targets. Remove it, and use externalTrafficPolicy: Local or --load-balancer-node-selector", key)
 		}
 		isAboutYandex := strings.HasPrefix(key, managedPrefix) || strings.HasPrefix(key, deckhousePrefix)
 		if isAboutYandex && !slices.Contains(knownAnnotations, key) {
-			return fmt.Errorf("the annotation %s is not known. Check it against docs/load-balancers.md, or remove it", key)
+			return fmt.Errorf("the annotation %s is not known. Correct it by docs/load-balancers.md. A Service that does not ask for an internal balancer gets %s", key, r.defaultKind())
 		}
 	}
 	if asked := annotation(service, deckhouseNetwork); asked != "" && network != "" && asked != network {
 		return fmt.Errorf("the annotation %s names %.40q, but all Services share targets in the network %s. Remove it, or set --load-balancer-network-id", deckhouseNetwork, asked, network)
 	}
 	return nil
+}
+
+func (r Rules) defaultKind() string {
+	if r.DefaultSubnetID != "" {
+		return "one all the same, unless it asks for an external one"
+	}
+	return "a public address"
 }
 
 // oneValue returns a setting that can be given in two places, which must then agree.
@@ -138,10 +142,12 @@ func (r Rules) subnetOf(service *corev1.Service) (string, error) {
 	}
 	kind, err := oneValue(managedType, managedKind, "Deckhouse's annotation for the type", deckhouseKind)
 	switch {
-	case err != nil || kind == "external":
-		return "", err
+	case err != nil:
+		return "", fmt.Errorf("%s and Deckhouse's annotation for the type disagree. To keep the Service private, remove the one that says external", managedType)
+	case kind == "external":
+		return "", nil
 	case kind == "" && subnet != "" && r.DefaultSubnetID == "":
-		return "", fmt.Errorf("the annotation %s is for an internal balancer. Add %s: internal, or remove it", managedSubnet, managedType)
+		return "", fmt.Errorf("the annotation %s is for an internal balancer. Add %s: internal", managedSubnet, managedType)
 	case kind == "internal" && subnet == "" && r.DefaultSubnetID == "":
 		return "", fmt.Errorf("an internal balancer needs a subnet. Name one in the annotation %s", managedSubnet)
 	}
@@ -176,10 +182,18 @@ func listenersOf(service *corev1.Service) ([]cloud.Listener, error) {
 	return listeners, nil
 }
 
-// checkOf has Deckhouse's name and defaults, so that an adopted balancer needs no change.
+// defaultCheck is Deckhouse's, so that an adopted balancer needs no change.
+func defaultCheck() cloud.Check {
+	return cloud.Check{
+		Name: "kube-health-check", Path: "/healthz", Port: kubeProxyHealthPort,
+		Interval: 2 * time.Second, Timeout: time.Second, HealthyThreshold: 2, UnhealthyThreshold: 2,
+	}
+}
+
+// checkOf takes the times that Managed Kubernetes does. The cloud may refuse the longest.
 func (r Rules) checkOf(service *corev1.Service) (cloud.Check, error) {
-	timeout, timeoutErr := numberOf(service, managedTimeout, deckhouseTimeout, 1, 59)
-	interval, intervalErr := numberOf(service, managedInterval, deckhouseInterval, 2, 60)
+	timeout, timeoutErr := numberOf(service, managedTimeout, deckhouseTimeout, 1, 60)
+	interval, intervalErr := numberOf(service, managedInterval, deckhouseInterval, 2, 300)
 	healthy, healthyErr := numberOf(service, managedHealthy, deckhouseHealthy, 2, 10)
 	unhealthy, unhealthyErr := numberOf(service, managedUnhealthy, deckhouseUnhealthy, 2, 10)
 	if err := cmp.Or(timeoutErr, intervalErr, healthyErr, unhealthyErr); err != nil {
@@ -188,16 +202,23 @@ func (r Rules) checkOf(service *corev1.Service) (cloud.Check, error) {
 	if interval <= timeout {
 		return cloud.Check{}, fmt.Errorf("its check's interval, %d s, must be longer than its timeout, %d s. Set %s", interval, timeout, managedInterval)
 	}
-	check := cloud.Check{
-		Name: "kube-health-check", Path: "/healthz", Port: kubeProxyHealthPort,
-		Interval: time.Duration(interval) * time.Second, Timeout: time.Duration(timeout) * time.Second,
-		HealthyThreshold: healthy, UnhealthyThreshold: unhealthy,
-	}
+	check := defaultCheck()
+	check.Interval = time.Duration(interval) * time.Second
+	check.Timeout = time.Duration(timeout) * time.Second
+	check.HealthyThreshold = healthy
+	check.UnhealthyThreshold = unhealthy
+	return r.aim(check, service)
+}
+
+// aim gives a check the port and the path that answer for a Service.
+func (r Rules) aim(check cloud.Check, service *corev1.Service) (cloud.Check, error) {
+	check.Path = defaultCheck().Path
+	check.Port = kubeProxyHealthPort
 	switch {
 	case service.Spec.HealthCheckNodePort != 0:
 		check.Port = int64(service.Spec.HealthCheckNodePort)
 	case r.CheckNodePort:
-		i := slices.IndexFunc(service.Spec.Ports, func(port corev1.ServicePort) bool { return port.Protocol == corev1.ProtocolTCP })
+		i := slices.IndexFunc(service.Spec.Ports, func(port corev1.ServicePort) bool { return port.Protocol == corev1.ProtocolTCP && port.NodePort != 0 })
 		if i < 0 {
 			return cloud.Check{}, errors.New("--load-balancer-check=node-port needs a TCP port to check. Add one, or use externalTrafficPolicy: Local")
 		}

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/yc-node/yc-node/controller/internal/cloud"
 	"github.com/yc-node/yc-node/controller/internal/control"
@@ -48,51 +47,27 @@ type layout struct {
 	served  []servedBy
 }
 
-type servedBy struct {
-	service  *corev1.Service
-	balancer cloud.Balancer
-}
-
 func (w *world) layout() *layout {
-	l := &layout{err: w.readErr, view: w.View, members: map[cloud.Target]bool{}}
+	// A listing that lacks a Ready Node's VM is wrong, and the next one will have it.
+	l := &layout{err: w.readErr, view: w.View, members: map[cloud.Target]bool{}, wanted: slices.Clone(w.targets.unlisted), served: w.served}
 	for _, group := range w.groups {
 		for _, member := range group.Targets {
-			l.members[member] = w.owns(group.Labels)
+			l.members[member] = w.ourGroups[group.Name]
 		}
 	}
-	for _, t := range w.free(w.targets.wanted, func(*corev1.Node, error) {}) {
+	for _, t := range w.targets.free {
 		l.wanted = append(l.wanted, t.node.Name)
-	}
-	for _, node := range w.Nodes {
-		// A listing that lacks a Ready Node's VM is wrong, and the next one will have it.
-		isUnlisted := fleet.Identity(node).NamesVM() && w.ByID(w.VMID(node)) == nil
-		if isUnlisted && fleet.IsReady(node) && w.isEligible(node) {
-			l.wanted = append(l.wanted, node.Name)
-		}
-	}
-	ours := map[types.UID]cloud.Balancer{}
-	for _, b := range w.balancers {
-		if w.owns(b.Labels) && len(b.Groups) > 0 {
-			ours[types.UID(b.Labels[labelService])] = b
-		}
-	}
-	for _, service := range w.services {
-		if b, exists := ours[service.UID]; exists && wantsBalancer(service) {
-			l.served = append(l.served, servedBy{service, b})
-		}
 	}
 	return l
 }
 
 // TrafficReader asks the cloud which targets are healthy. It belongs to the goroutine that calls it.
 type TrafficReader struct {
-	// ZoneDelay is how long a zone's first healthy target may wait for traffic.
-	ZoneDelay time.Duration
 	// byCheck has one reading for all balancers that check the same groups in the same way.
-	byCheck map[string]*health
+	byCheck map[string]*healthyNodes
 }
 
-type health struct {
+type healthyNodes struct {
 	readAt time.Time
 	// zones has the zone of each Node that is healthy, and zoneSince from when each zone has had one.
 	zones     map[string]string
@@ -129,7 +104,7 @@ func (r *TrafficReader) Read(ctx context.Context, c *Controller, m control.Momen
 			if zone == vm.Zone {
 				served.InZone = append(served.InZone, other)
 			}
-			if zone == vm.Zone || m.IsPreview || m.Now.Sub(h.zoneSince[zone]) >= r.ZoneDelay {
+			if zone == vm.Zone || m.IsPreview || m.Now.Sub(h.zoneSince[zone]) >= m.ZoneDelay {
 				served.Others = append(served.Others, other)
 			}
 		}
@@ -138,9 +113,9 @@ func (r *TrafficReader) Read(ctx context.Context, c *Controller, m control.Momen
 	return t, nil
 }
 
-func (r *TrafficReader) health(ctx context.Context, api *cloud.Cloud, view *fleet.View, balancer cloud.Balancer, m control.Moment) (*health, error) {
+func (r *TrafficReader) health(ctx context.Context, api *cloud.Cloud, view *fleet.View, balancer *cloud.Balancer, m control.Moment) (*healthyNodes, error) {
 	if r.byCheck == nil {
-		r.byCheck = map[string]*health{}
+		r.byCheck = map[string]*healthyNodes{}
 	}
 	for key, h := range r.byCheck {
 		// A zone may have lost and regained its targets while nobody looked.
@@ -155,16 +130,16 @@ func (r *TrafficReader) health(ctx context.Context, api *cloud.Cloud, view *flee
 	}
 	isHealthy := map[cloud.Target]bool{}
 	for _, group := range balancer.Groups {
-		healthy, err := api.HealthyTargets(ctx, balancer.ID, group.GroupID)
+		read, err := api.TargetStates(ctx, balancer.ID, group.GroupID)
 		// A balancer that has just been deleted sends to nobody.
 		if err != nil && cloud.MeaningOf(err) != cloud.NotFound {
 			return nil, err
 		}
-		for _, target := range healthy {
-			isHealthy[target] = true
+		for target, state := range read {
+			isHealthy[target] = state == cloud.Healthy
 		}
 	}
-	h := &health{readAt: m.Now, zones: map[string]string{}, zoneSince: map[string]time.Time{}}
+	h := &healthyNodes{readAt: m.Now, zones: map[string]string{}, zoneSince: map[string]time.Time{}}
 	for _, node := range view.Nodes {
 		vm := view.VM(node)
 		if vm == nil || !slices.ContainsFunc(vm.NICs, func(nic cloud.NIC) bool { return isHealthy[targetAt(nic)] }) {

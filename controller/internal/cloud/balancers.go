@@ -55,6 +55,9 @@ type Check struct {
 	HealthyThreshold, UnhealthyThreshold int64
 }
 
+// TimeToPass is how long a new target that answers takes to become healthy.
+func (c Check) TimeToPass() time.Duration { return c.Interval * time.Duration(c.HealthyThreshold+1) }
+
 // Role is what a write to the balancer needs.
 func (b *Balancer) Role() string {
 	if b.Internal {
@@ -82,19 +85,37 @@ func (c *Cloud) Balancers(ctx context.Context, folder string) ([]Balancer, error
 	return listed, nil
 }
 
-// HealthyTargets returns the targets of a group that pass a balancer's check.
-func (c *Cloud) HealthyTargets(ctx context.Context, balancerID, groupID string) ([]Target, error) {
-	states, err := c.balancers().GetTargetStates(ctx, &lbpb.GetTargetStatesRequest{NetworkLoadBalancerId: balancerID, TargetGroupId: groupID})
+// TargetState is how a target fares under a balancer's check.
+type TargetState int
+
+// The states. Pending is also that of a target which a balancer does not have yet.
+const (
+	Pending TargetState = iota
+	Healthy
+	Unhealthy
+)
+
+// TargetStates returns the state of each target of a balancer's group.
+func (c *Cloud) TargetStates(ctx context.Context, balancerID, groupID string) (map[Target]TargetState, error) {
+	reply, err := c.balancers().GetTargetStates(ctx, &lbpb.GetTargetStatesRequest{NetworkLoadBalancerId: balancerID, TargetGroupId: groupID})
 	if err != nil {
 		return nil, failureOf(err, RolePrivateBalancers)
 	}
-	var healthy []Target
-	for _, state := range states.GetTargetStates() {
-		if state.GetStatus() == lbpb.TargetState_HEALTHY {
-			healthy = append(healthy, Target{state.GetSubnetId(), state.GetAddress()})
+	states := map[Target]TargetState{}
+	for _, read := range reply.GetTargetStates() {
+		target := Target{read.GetSubnetId(), read.GetAddress()}
+		switch status := read.GetStatus(); {
+		case read.GetZoneShifted():
+			states[target] = Unhealthy // It gets no traffic, whatever its check says.
+		case status == lbpb.TargetState_HEALTHY:
+			states[target] = Healthy
+		case status == lbpb.TargetState_INITIAL:
+			states[target] = Pending
+		default:
+			states[target] = Unhealthy
 		}
 	}
-	return healthy, nil
+	return states, nil
 }
 
 // BalancerResource names a balancer as what a write is on.

@@ -66,9 +66,10 @@ type WriteTargetGroup struct {
 }
 
 // On implements Request.
-func (r WriteTargetGroup) On() reason.Object {
-	return reason.Object{Kind: "TargetGroup", Name: cmp.Or(r.Before, r.After).Name}
-}
+func (r WriteTargetGroup) On() reason.Object { return GroupResource(cmp.Or(r.Before, r.After).Name) }
+
+// GroupResource names a target group as what a write is on.
+func GroupResource(name string) reason.Object { return reason.Object{Kind: "TargetGroup", Name: name} }
 
 // Role implements Request.
 func (WriteTargetGroup) Role() string { return RolePrivateBalancers }

@@ -7,9 +7,6 @@ import (
 	"strings"
 )
 
-// LabelCluster marks what a cluster owns in the cloud. Its value is LabelValue of --cluster-name.
-const LabelCluster = "yc-node-cluster"
-
 const longestLabelValue = 63
 
 // LabelValue returns a name as it is if a label can hold it. Otherwise it returns

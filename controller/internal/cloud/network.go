@@ -82,7 +82,13 @@ type SetRoutes struct {
 func (r SetRoutes) On() reason.Object { return TableResource(r.Table.ID) }
 
 // Role implements Request.
-func (SetRoutes) Role() string { return RoleRoutes }
+func (r SetRoutes) Role() string {
+	// A gateway's route is sent again with the others.
+	if slices.ContainsFunc(r.Routes, func(route Route) bool { return route.read.GetGatewayId() != "" }) {
+		return RoleRoutes + ", with vpc.gateways.user for the table's NAT gateway,"
+	}
+	return RoleRoutes
+}
 
 // Send implements Request.
 func (r SetRoutes) Send(ctx context.Context, c *Cloud) (Operation, error) {
@@ -108,13 +114,16 @@ func (r SetRoutes) Send(ctx context.Context, c *Cloud) (Operation, error) {
 	return c.write(ctx, newKey(), r.Role(), func(ctx context.Context) (*operationpb.Operation, error) { return service.Update(ctx, request) })
 }
 
-// NetworkOf returns the ID of a subnet's network.
-func (c *Cloud) NetworkOf(ctx context.Context, subnetID string) (string, error) {
-	subnet, err := vpcpb.NewSubnetServiceClient(c.conn).Get(ctx, &vpcpb.GetSubnetRequest{SubnetId: subnetID})
+// Subnet is what the controllers need of one. RouteTableID may be empty.
+type Subnet struct{ NetworkID, Zone, RouteTableID string }
+
+// Subnet reads a subnet.
+func (c *Cloud) Subnet(ctx context.Context, id string) (Subnet, error) {
+	read, err := vpcpb.NewSubnetServiceClient(c.conn).Get(ctx, &vpcpb.GetSubnetRequest{SubnetId: id})
 	if err != nil {
-		return "", failureOf(err, RoleNetworkViewer)
+		return Subnet{}, failureOf(err, RoleNetworkViewer)
 	}
-	return subnet.GetNetworkId(), nil
+	return Subnet{NetworkID: read.GetNetworkId(), Zone: read.GetZoneId(), RouteTableID: read.GetRouteTableId()}, nil
 }
 
 // IsReserved reports whether a public address outlives what uses it.

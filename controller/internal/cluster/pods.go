@@ -27,6 +27,12 @@ func (c *Cluster) PodsWith(ctx context.Context, namespace string, selector label
 	return c.pods(ctx, namespace, metav1.ListOptions{LabelSelector: selector.String()})
 }
 
+// SomeNetworkedPods lists a few of the running pods that have addresses of their own.
+func (c *Cluster) SomeNetworkedPods(ctx context.Context) ([]*corev1.Pod, error) {
+	const few = 20
+	return c.pods(ctx, metav1.NamespaceAll, metav1.ListOptions{FieldSelector: "spec.hostNetwork=false,status.phase=Running", Limit: few})
+}
+
 func (c *Cluster) pods(ctx context.Context, namespace string, options metav1.ListOptions) ([]*corev1.Pod, error) {
 	list, err := c.api.CoreV1().Pods(namespace).List(ctx, options)
 	if err != nil {

@@ -3,12 +3,10 @@ package control
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 
 	storagev1 "k8s.io/api/storage/v1"
 
-	"github.com/yc-node/yc-node/controller/internal/cluster"
 	"github.com/yc-node/yc-node/controller/internal/fleet"
 	"github.com/yc-node/yc-node/internal/cloudconfig"
 	"github.com/yc-node/yc-node/internal/doctor"
@@ -38,22 +36,5 @@ func (e *Env) CheckOperations(ctx context.Context, report *doctor.Report, view *
 		} else {
 			report.Pass("operations", "reads operations and instance groups")
 		}
-	}
-}
-
-// CheckOtherCCM is doctor's check, made once, for the controllers that do a CCM's work.
-func (e *Env) CheckOtherCCM(ctx context.Context, report *doctor.Report) {
-	if report.Has("other-ccm") {
-		return
-	}
-	holder, err := e.Cluster.OtherCCM(ctx)
-	switch {
-	case err != nil:
-		report.Warn("other-ccm", err.Error(), "Check by hand that no cloud controller manager still runs.")
-	case holder != "":
-		report.Warn("other-ccm", fmt.Sprintf("%.80s holds the Lease %s, so a cloud controller manager may still be serving Services and routes", holder, cluster.CCMLease),
-			"Stop it before the controller leaves its dry run. See docs/migration.md.")
-	default:
-		report.Pass("other-ccm", "no cloud controller manager leads in kube-system")
 	}
 }

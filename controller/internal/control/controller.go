@@ -27,6 +27,10 @@ type Definition struct {
 	MostOperations int
 	// CanBePaused says that it reads the annotations of kube-system.
 	CanBePaused bool
+	// ReplacesCCM says that it does what a cloud controller manager would, and labels what it makes for the cluster.
+	ReplacesCCM bool
+	// Gauge, if it has a name, shows the Measure of each row that has one.
+	Gauge Gauge
 	// Caches, if not nil, returns those that it reads besides the Nodes.
 	Caches   func(cluster.Caches) []cluster.Watched
 	Settings Settings
@@ -47,6 +51,11 @@ type Settings interface {
 type Common struct {
 	Interval    time.Duration
 	ClusterName string
+	// TakeOverFrom has the UIDs of the clusters whose routes and balancers become this one's.
+	TakeOverFrom  []string
+	AllowOtherCCM bool
+	// ZoneDelay is how long a balancer takes to use a zone's first healthy target, or to drop its last.
+	ZoneDelay time.Duration
 	// Namespace is the program's own.
 	Namespace         string
 	HasSeveralFolders bool
@@ -154,6 +163,14 @@ func (m Moment) Unreadable(row Row, why reason.Reason) Row {
 	}
 	row.inDoubt = true
 	return row.WarnAfter(m.Intervals(2), why)
+}
+
+// WarnUnlessBrief makes a wait a Warning once it has lasted 6 intervals. A preview has no past, and shows it at once.
+func (m Moment) WarnUnlessBrief(row Row, why reason.Reason) Row {
+	if m.IsPreview {
+		return row.WarnAfter(0, why)
+	}
+	return row.WarnAfter(m.Intervals(6), why)
 }
 
 // MustReadCloud reports whether what was read of the cloud may be out of date.

@@ -3,23 +3,46 @@ package control
 import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/yc-node/yc-node/controller/internal/fleet"
 )
 
-// Metrics show what the leader knows. None has a label for each object.
+// Gauge is a controller's metric with a value for each of its objects, which have namespaces.
+type Gauge struct {
+	Name, Help string
+	// Kind starts the names of its labels, since Prometheus has its own use for "namespace" and "service".
+	Kind string
+}
+
+// Metrics show what the leader knows.
 type Metrics struct {
 	dryRun           bool
 	leader           prometheus.Gauge
 	trusted, objects *prometheus.GaugeVec
+	// measures are by the controller's name.
+	measures map[string]*measures
+}
+
+// measures belongs to one controller's goroutine.
+type measures struct {
+	*prometheus.GaugeVec
+	shown map[types.NamespacedName]bool
 }
 
 // NewMetrics registers the metrics, as those of a standby.
-func NewMetrics(registerer prometheus.Registerer, dryRun bool) *Metrics {
+func NewMetrics(registerer prometheus.Registerer, definitions []Definition, dryRun bool) *Metrics {
 	factory := promauto.With(registerer)
 	factory.NewGauge(prometheus.GaugeOpts{Name: "dry_run", Help: "1 if this replica runs with --dry-run."}).Set(oneIf(dryRun))
+	own := map[string]*measures{}
+	for _, definition := range definitions {
+		if gauge := definition.Gauge; gauge.Name != "" {
+			labels := []string{gauge.Kind + "_namespace", gauge.Kind + "_name"}
+			own[definition.Name] = &measures{GaugeVec: factory.NewGaugeVec(prometheus.GaugeOpts{Name: gauge.Name, Help: gauge.Help}, labels)}
+		}
+	}
 	return &Metrics{
-		dryRun: dryRun,
+		dryRun: dryRun, measures: own,
 		leader: factory.NewGauge(prometheus.GaugeOpts{Name: "leader", Help: "1 while this replica leads. Never in a dry run."}),
 		trusted: factory.NewGaugeVec(prometheus.GaugeOpts{
 			Name: "listing_trusted", Help: "1 if the folder's last listing was complete and trusted. The leader's only.",
@@ -37,6 +60,9 @@ func (m *Metrics) standBy() {
 	m.leader.Set(0)
 	m.trusted.Reset()
 	m.objects.Reset()
+	for _, own := range m.measures {
+		own.show(nil)
+	}
 }
 
 func (m *Metrics) showListings(inventory *fleet.Inventory) {
@@ -53,6 +79,26 @@ func (m *Metrics) showCounts(controller Definition, rows []Row) {
 	for _, state := range controller.States {
 		m.objects.WithLabelValues(controller.Name, state).Set(float64(counts[state]))
 	}
+	if own := m.measures[controller.Name]; own != nil {
+		own.show(rows)
+	}
+}
+
+// show removes only what is gone, so that no scrape meets an empty gauge.
+func (m *measures) show(rows []Row) {
+	shown := map[types.NamespacedName]bool{}
+	for i := range rows {
+		if row := &rows[i]; row.Measure != nil {
+			shown[types.NamespacedName{Namespace: row.About.Namespace, Name: row.About.Name}] = true
+			m.WithLabelValues(row.About.Namespace, row.About.Name).Set(*row.Measure)
+		}
+	}
+	for object := range m.shown {
+		if !shown[object] {
+			m.DeleteLabelValues(object.Namespace, object.Name)
+		}
+	}
+	m.shown = shown
 }
 
 func oneIf(b bool) float64 {

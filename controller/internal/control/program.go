@@ -3,6 +3,7 @@ package control
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/yc-node/yc-node/controller/internal/cluster"
@@ -17,6 +18,8 @@ const mostRounds = 12
 type Program struct {
 	Env         *Env
 	Controllers []Named
+
+	ccm atomic.Pointer[ccmLease]
 }
 
 // Named is a Controller with its Definition.
@@ -56,6 +59,7 @@ func CachesOf(c *cluster.Cluster, definitions ...Definition) []cluster.Watched {
 func (p *Program) List(ctx context.Context, previous *fleet.Inventory) *fleet.Inventory {
 	began := time.Now()
 	folders := p.Env.Cloud.ListVMs(ctx, p.Env.Folders)
+	p.readCCMLease(ctx)
 	nodes, _ := p.Env.Cluster.Nodes.All() // A View has the error.
 	return fleet.NewInventory(previous.FillIn(folders), nodes, p.Env.Fleet, began)
 }
@@ -68,7 +72,7 @@ func (p *Program) View(inventory *fleet.Inventory) *fleet.View {
 	return view
 }
 
-// SharedRows returns the Warnings about what all controllers read: the listings and the caches.
+// SharedRows returns the Warnings about what all controllers read: the listings, the caches, and the Lease of another CCM.
 func (p *Program) SharedRows(inventory *fleet.Inventory) (rows []Row) {
 	for _, problem := range inventory.Problems() {
 		rows = append(rows, Row{Topic: problem.Subject, Action: "warn", Warning: problem.Reason, Message: problem.Message})
@@ -90,7 +94,7 @@ func (p *Program) SharedRows(inventory *fleet.Inventory) (rows []Row) {
 			})
 		}
 	}
-	return rows
+	return append(rows, p.ccmRows()...)
 }
 
 // Preview returns the rows that a leader would have now, and then those that their writes would lead to.

@@ -22,6 +22,8 @@ type Row struct {
 	Node string
 	// State, if set, is counted in a metric.
 	State string
+	// Measure, if not nil, is the object's value of Definition.Gauge.
+	Measure *float64
 	// Action is a word for plan. It is empty where the object is done.
 	Action  string
 	Message string

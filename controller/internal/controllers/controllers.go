@@ -18,7 +18,7 @@ import (
 
 // Lead fills the caches and finds the folders, and then leads or stands by until ctx ends.
 func Lead(ctx context.Context, d daemon.Daemon, s settings.Settings, conn grpc.ClientConnInterface) error {
-	metrics := control.NewMetrics(d.Metrics, s.DryRun)
+	metrics := control.NewMetrics(d.Metrics, s.On, s.DryRun)
 	api, err := cluster.New(d.Client, d.Log)
 	if err != nil {
 		return err

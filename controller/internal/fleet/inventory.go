@@ -2,6 +2,7 @@
 package fleet
 
 import (
+	"net/netip"
 	"slices"
 	"time"
 
@@ -42,7 +43,9 @@ type Inventory struct {
 
 	selector Selector
 	vms      map[string]*cloud.VM
-	listed   []cloud.Folder
+	// byAddress has the VMs of each internal address. Networks can share one.
+	byAddress map[netip.Addr][]*cloud.VM
+	listed    []cloud.Folder
 	// isIncomplete is true while some folder has never been listed whole.
 	isIncomplete bool
 }
@@ -62,7 +65,7 @@ func (inv *Inventory) FillIn(folders []cloud.Folder) []cloud.Folder {
 
 // NewInventory judges a round of listings against the Nodes.
 func NewInventory(folders []cloud.Folder, nodes []*corev1.Node, options Options, listedAt time.Time) *Inventory {
-	inv := &Inventory{ListedAt: listedAt, selector: options.Selector, vms: map[string]*cloud.VM{}, listed: folders}
+	inv := &Inventory{ListedAt: listedAt, selector: options.Selector, vms: map[string]*cloud.VM{}, byAddress: map[netip.Addr][]*cloud.VM{}, listed: folders}
 	listed := make([]listing.Folder, len(folders))
 	for i, folder := range folders {
 		inv.Folders = append(inv.Folders, folder.ID)
@@ -70,6 +73,9 @@ func NewInventory(folders []cloud.Folder, nodes []*corev1.Node, options Options,
 		for j := range folder.VMs {
 			listed[i].VMs[j] = folder.VMs[j].VM
 			inv.vms[folder.VMs[j].ID] = &folder.VMs[j]
+			for _, nic := range folder.VMs[j].NICs {
+				inv.byAddress[nic.Address] = append(inv.byAddress[nic.Address], &folder.VMs[j])
+			}
 		}
 	}
 	judged := make([]listing.Node, len(nodes))
@@ -94,6 +100,12 @@ func (inv *Inventory) Problems() []*listing.Problem {
 
 // ByID returns a listed VM, selected or not, or nil.
 func (inv *Inventory) ByID(id string) *cloud.VM { return inv.vms[id] }
+
+// ByAddress returns the listed VMs, selected or not, that have an internal address.
+func (inv *Inventory) ByAddress(address string) []*cloud.VM {
+	parsed, _ := netip.ParseAddr(address) // No VM has one that does not parse.
+	return inv.byAddress[parsed]
+}
 
 // SelectedCount is how many listed VMs the selector selects.
 func (inv *Inventory) SelectedCount() int {

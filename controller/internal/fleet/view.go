@@ -73,6 +73,16 @@ func (v *View) VM(node *corev1.Node) *cloud.VM {
 	return vm
 }
 
+// NodeOf returns the Node that has the best claim to a VM, selected or not, or nil.
+func (v *View) NodeOf(vm *cloud.VM) *corev1.Node {
+	for _, node := range v.claims[vm.ID] {
+		if v.rival(node, vm) == nil {
+			return node
+		}
+	}
+	return nil
+}
+
 // WhyNoVM says why VM returns nil for a Node. It returns nil where a Warning would not
 // help: the Node is foreign or not yet initialized, or the listings may not show its VM yet.
 func (v *View) WhyNoVM(node *corev1.Node) error {

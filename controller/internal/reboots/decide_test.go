@@ -28,7 +28,7 @@ type story struct{ turn }
 func newStory(phase Phase) *story {
 	now := time.Unix(1e9, 0)
 	f := &facts{hasBalancers: true, nodes: map[types.UID]*nodeFacts{}, Rules: Rules{
-		MaxReboots: 1, MaxUnready: new(intstr.FromInt32(0)), DrainTimeout: time.Hour, StallTimeout: time.Minute, BootTimeout: time.Hour, Settle: time.Minute, ZoneDelay: time.Minute,
+		MaxReboots: 1, MaxUnready: new(intstr.FromInt32(0)), DrainTimeout: time.Hour, StallTimeout: time.Minute, BootTimeout: time.Hour, Settle: time.Minute,
 	}}
 	var nodes []*corev1.Node
 	folder := cloud.Folder{ID: "f"}
@@ -41,7 +41,7 @@ func newStory(phase Phase) *story {
 		folder.VMs = append(folder.VMs, cloud.VM{VM: inventory.VM{ID: name, FolderID: "f", Status: inventory.Running}})
 		f.nodes[node.UID] = &nodeFacts{}
 	}
-	f.Moment = control.Moment{Now: now, View: fleet.NewView(fleet.NewInventory([]cloud.Folder{folder}, nodes, fleet.Options{}, now), nodes)}
+	f.Moment = control.Moment{Common: control.Common{ZoneDelay: time.Minute}, Now: now, View: fleet.NewView(fleet.NewInventory([]cloud.Folder{folder}, nodes, fleet.Options{}, now), nodes)}
 	nodes[0].Annotations["yc-node/reboot"] = "kernel"
 	s := &story{f.turnOf(Reboot{Node: "a", UID: "a", VM: "a", Cause: Requested, Request: requestOf(nodes[0]), Phase: phase, Since: now, BootID: "old", Key: "key"})}
 	s.reading = reading{readAt: now, node: nodes[0], vm: &folder.VMs[0], traffic: balancers.Traffic{IsEligible: true, Wanted: []string{"b", "c"}}}

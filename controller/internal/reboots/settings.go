@@ -15,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/yc-node/yc-node/controller/internal/balancers"
 	"github.com/yc-node/yc-node/controller/internal/cloud"
 	"github.com/yc-node/yc-node/controller/internal/cluster"
 	"github.com/yc-node/yc-node/controller/internal/control"
@@ -45,7 +44,7 @@ type Rules struct {
 	// ControlPlaneSize is 0 where the record remembers the members.
 	ControlPlaneSize int
 
-	DrainTimeout, StallTimeout, ZoneDelay, BootTimeout, Settle time.Duration
+	DrainTimeout, StallTimeout, BootTimeout, Settle time.Duration
 
 	// RepairAfter is 0 where repairs are off. None starts with more Nodes NotReady than MaxUnreadyForRepair.
 	RepairAfter         time.Duration
@@ -83,8 +82,6 @@ func (s *settings) Declare(flags cli.FlagSet) {
 		"A label `selector` of the namespaces whose disruption budgets are respected. Elsewhere, a pod that cannot be evicted is deleted. Default: all namespaces.")
 	flags.Text(&s.skipPods, "drain-skip-pods", "", "A label `selector` of the pods that a drain leaves, to go down and come back with their VM. Default: none.")
 	flags.BoolVar(&rules.DeleteEmptyDirData, "delete-emptydir-data", false, "Also drain Nodes whose pods have an emptyDir, and lose its data.")
-	flags.DurationVar(&rules.ZoneDelay, "balancer-zone-delay", 2*time.Minute,
-		"How long a load balancer takes to start sending to a zone's first healthy target, or to stop after its last. A reboot waits for that.")
 	flags.DurationVar(&rules.BootTimeout, "boot-timeout", 10*time.Minute, "A Node that takes longer to come back gets a Warning, and halts the queue.")
 	flags.DurationVar(&rules.Settle, "reboot-settle", 30*time.Second, "How long a Node must have been back before the next one goes.")
 	flags.DurationVar(&rules.RepairAfter, "repair-after", 0, "Restart a worker's VM, once and with no drain, when it has run with a silent kubelet for this long. Default: off.")
@@ -112,7 +109,6 @@ func (s *settings) Prepare(common control.Common) error {
 		cli.Require(rules.DrainTimeout > 0, "--drain-timeout", "a positive duration, such as 10m"),
 		cli.Require(rules.StallTimeout > 0, "--drain-stall-timeout", "a positive duration, such as 2m"),
 		cli.Require(rules.BootTimeout > 0, "--boot-timeout", "a positive duration, such as 10m"),
-		cli.Require(rules.ZoneDelay >= 0, "--balancer-zone-delay", "0s or more"),
 		cli.Require(rules.Settle >= 0, "--reboot-settle", "0s or more"),
 		cli.Require(rules.RepairAfter >= 0, "--repair-after", "0s (off) or more"),
 	)
@@ -136,5 +132,5 @@ func (s *settings) Rights() []kube.Right {
 }
 
 func (s *settings) New(env *control.Env) control.Controller {
-	return &controller{env: env, rules: s.rules, traffic: balancers.TrafficReader{ZoneDelay: s.rules.ZoneDelay}}
+	return &controller{env: env, rules: s.rules}
 }

@@ -2,6 +2,7 @@ package routes
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -21,7 +22,11 @@ import (
 type facts struct {
 	Rules
 	control.Moment
+	owner cloud.Owner
+	// ownerErr is set while no route can be told to be ours.
+	ownerErr  error
 	tables    []table
+	sample    podSample
 	subnets   *fleet.Subnets
 	incidents []control.Row
 	// marked has the Nodes whose condition a plan has already shown.
@@ -31,7 +36,11 @@ type facts struct {
 // Decide gives each table one write with all its pending changes, and then each Node its condition.
 func (f facts) Decide() []control.Row {
 	rows := slices.Clone(f.incidents)
-	claims := f.claims(f.Nodes)
+	if f.ownerErr != nil {
+		return append(rows, f.Unreadable(control.Waiting(reason.Object{}, "No route is changed for now: %v", f.ownerErr), reason.ReadFailed))
+	}
+	rows = append(rows, f.podRows()...)
+	claims := f.claims()
 	outcomes := map[string]outcome{}
 	for _, t := range f.tables {
 		about := cloud.TableResource(t.ID)
@@ -39,7 +48,11 @@ func (f facts) Decide() []control.Row {
 			rows = append(rows, f.Unreadable(control.Waiting(about, "The route table %s of --route-table-id cannot be read: %v", t.ID, t.err), reason.ReadFailed))
 			continue
 		}
-		d := f.decide(t.RouteTable, claims, f.View, f.subnets, t.maxRoutes(f.Now))
+		rules := f.rulesFor(t.RouteTable)
+		if i := slices.IndexFunc(t.Routes, rules.hasOurName); i >= 0 {
+			rows = append(rows, control.SharedNameRow(about, fmt.Sprintf("the route for %s in the table %s", t.Routes[i].Prefix, t.ID), t.Routes[i].Labels))
+		}
+		d := rules.decide(t.RouteTable, claims, f.View, f.subnets, t.maxRoutes(f.Now))
 		write := control.Write{
 			Cloud: cloud.SetRoutes{Table: t.RouteTable, Routes: d.routes},
 			Verb:  control.Update, What: fmt.Sprintf("the route table %s, %s", t.ID, d.summary()), Change: reason.RoutesUpdated, Failure: reason.WriteFailed,
@@ -58,10 +71,13 @@ func (f facts) Decide() []control.Row {
 	for _, node := range f.Nodes {
 		o, exists := outcomes[node.Name]
 		if !exists {
+			if f.VM(node) != nil && !podCIDR(node).IsValid() {
+				rows = append(rows, f.noCIDRRow(node))
+			}
 			continue
 		}
 		rows = append(rows, f.routeRow(node, o))
-		if wanted := condition(node, o); wanted != nil && f.canJudge(node) && !f.marked[node.Name] {
+		if wanted := condition(node, o); wanted != nil && f.canJudge(node, o) && !f.marked[node.Name] {
 			rows = append(rows, conditionRow(node, *wanted))
 		}
 	}
@@ -96,8 +112,12 @@ func merge(all, ofTable map[string]outcome, tableID string, failure error) {
 func (f facts) routeRow(node *corev1.Node, o outcome) control.Row {
 	row := control.Row{About: fleet.About(node), State: stateRouted}
 	switch {
+	case o.isUnread():
+		row = control.Waiting(row.About, "It is not known whether the Node has a working route %s", control.Sentence(o.err))
+		row = f.Unreadable(row, reason.RouteFailed)
+		row.State = stateWaiting
 	case o.err != nil:
-		row = control.Waiting(row.About, "The Node's route cannot be kept %s", control.Sentence(o.err)).WarnAfter(0, reason.RouteFailed)
+		row = control.Waiting(row.About, "The Node has no working route %s", control.Sentence(o.err)).WarnAfter(0, reason.RouteFailed)
 		row.Action = "warn"
 		row.State = stateFailed
 	case !o.isRouted:
@@ -112,19 +132,28 @@ func (f facts) routeRow(node *corev1.Node, o outcome) control.Row {
 	return row
 }
 
+// noCIDRRow waits a while, since a new Node gets its pod CIDR just after it registers.
+func (f facts) noCIDRRow(node *corev1.Node) control.Row {
+	row := control.Waiting(fleet.About(node), "The Node gets no route, since it has no IPv4 pod CIDR. Start kube-controller-manager with --allocate-node-cidrs, "+
+		"and a --cluster-cidr that has room for it. The CNI must use that CIDR: for Cilium, set ipam.mode=kubernetes.")
+	row = row.WarnAfter(f.Intervals(6), reason.RouteFailed)
+	row.Since = node.CreationTimestamp.Time
+	row.State = stateWaiting
+	return row
+}
+
+func (o outcome) isUnread() bool { return errors.As(o.err, new(fleet.UnreadError)) }
+
 // canJudge is false for a Node that is not ours, and wherever something could not be read.
-func (f facts) canJudge(node *corev1.Node) bool {
-	vm := f.VM(node)
-	return vm != nil && f.NodesErr == nil &&
-		!slices.ContainsFunc(f.tables, func(t table) bool { return t.err != nil }) &&
-		!slices.ContainsFunc(vm.NICs, func(nic cloud.NIC) bool { return f.subnets.Errs[nic.SubnetID] != nil })
+func (f facts) canJudge(node *corev1.Node, o outcome) bool {
+	return f.VM(node) != nil && f.NodesErr == nil && !o.isUnread() && !slices.ContainsFunc(f.tables, func(t table) bool { return t.err != nil })
 }
 
 func conditionRow(node *corev1.Node, wanted corev1.NodeCondition) control.Row {
 	action := "mark-unrouted"
 	write := control.Write{
 		Cluster: cluster.SetCondition{Node: kube.VersionOf(node), Condition: wanted},
-		Verb:    control.Verb{Plain: "set", Past: "Set"}, What: "NetworkUnavailable to True, since the Node's pod CIDR has no route to its VM", Failure: reason.WriteFailed,
+		Verb:    control.Verb{Plain: "set", Past: "Set"}, What: "NetworkUnavailable to True, since the Node's pod CIDR has no working route", Failure: reason.WriteFailed,
 	}
 	if wanted.Status == corev1.ConditionFalse {
 		action = "mark-routed"

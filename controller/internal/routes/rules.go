@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"iter"
 	"net/netip"
 	"slices"
 	"strings"
@@ -26,18 +25,8 @@ const noRouteMessage = "The Node's pod CIDR has no route to its VM. The Node's E
 
 // Rules are the operator's settings.
 type Rules struct {
-	// Cluster is the value of cloud.LabelCluster.
-	Cluster      string
 	TableIDs     []string
 	ClusterCIDRs []netip.Prefix
-}
-
-// claim is a Node's pod CIDR.
-type claim struct {
-	node *corev1.Node
-	cidr netip.Prefix
-	// err says why the Node may not have it.
-	err error
 }
 
 // decision is what one table should become.
@@ -52,7 +41,7 @@ type decision struct {
 type outcome struct {
 	// isRouted says that the table, as it was read, has the Node's route.
 	isRouted bool
-	// err says why the write will not give it one.
+	// err says why the write will not give it one that works.
 	err error
 }
 
@@ -64,70 +53,56 @@ func (r Rules) isInside(prefix netip.Prefix) bool {
 	})
 }
 
-// isOurs is rule 1.
-func (r Rules) isOurs(route cloud.Route) bool {
-	cluster, hasCluster := route.Labels[cloud.LabelCluster]
-	_, isDeckhouses := route.Labels[deckhouseLabel]
-	return r.isInside(route.Prefix) && (cluster == r.Cluster || !hasCluster && isDeckhouses)
+// tableRules judges one table.
+type tableRules struct {
+	Rules
+	owner cloud.Owner
+	// leavesUnmarked is set where the routes that have no cluster's UID are another cluster's.
+	leavesUnmarked bool
 }
 
-// claims is rule 2. It returns each Node's IPv4 pod CIDR, the oldest Node's first.
-func (r Rules) claims(nodes []*corev1.Node) []claim {
-	nodes = slices.Clone(nodes)
-	slices.SortStableFunc(nodes, func(a, b *corev1.Node) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
-	var claims []claim
-	// granted has the Node of each CIDR, and containing a Node for each prefix that contains one.
-	granted, containing := map[netip.Prefix]string{}, map[netip.Prefix]string{}
-	for _, node := range nodes {
-		c := claim{node: node, cidr: podCIDR(node)}
-		if !c.cidr.IsValid() {
-			continue
-		}
-		older := containing[c.cidr]
-		for wider := range widerPrefixes(c.cidr) {
-			older = cmp.Or(older, granted[wider])
-		}
+// rulesFor judges the routes that have no UID together, by where they lead: one write labels them all.
+func (f facts) rulesFor(table cloud.RouteTable) tableRules {
+	r := tableRules{Rules: f.Rules, owner: f.owner}
+	toOurs, toOthers := 0, 0
+	for _, route := range table.Routes {
+		vms := f.ByAddress(route.NextHop)
 		switch {
-		case !r.isInside(c.cidr):
-			c.err = fmt.Errorf("its pod CIDR %s is outside --cluster-cidr", c.cidr)
-		case older != "":
-			c.err = fmt.Errorf("its pod CIDR %s overlaps that of the older Node %s. Delete one of the two", c.cidr, older)
+		case !r.lacksUID(route) || len(vms) == 0:
+		case slices.ContainsFunc(vms, func(vm *cloud.VM) bool { return f.NodeOf(vm) != nil }):
+			toOurs++
 		default:
-			granted[c.cidr] = node.Name
-			for wider := range widerPrefixes(c.cidr) {
-				if containing[wider] != "" {
-					break
-				}
-				containing[wider] = node.Name
-			}
+			toOthers++
 		}
-		claims = append(claims, c)
 	}
-	return claims
+	r.leavesUnmarked = toOurs == 0 && toOthers > 0 && !slices.Contains(f.owner.TakesOver, cloud.UnknownUID)
+	return r
 }
 
-func podCIDR(node *corev1.Node) netip.Prefix {
-	for _, text := range node.Spec.PodCIDRs {
-		if cidr, err := netip.ParsePrefix(text); err == nil && cidr.Addr().Is4() {
-			return cidr.Masked()
-		}
-	}
-	return netip.Prefix{}
+// lacksUID is true for a route of Deckhouse's, or one with only our name.
+func (r tableRules) lacksUID(route cloud.Route) bool {
+	_, isDeckhouses := route.Labels[deckhouseLabel]
+	marking := r.owner.Read(route.Labels)
+	return r.isInside(route.Prefix) && (marking == cloud.NameOnly || marking == cloud.Unmarked && isDeckhouses)
 }
 
-// widerPrefixes yields a prefix, and then each that contains it.
-func widerPrefixes(prefix netip.Prefix) iter.Seq[netip.Prefix] {
-	return func(yield func(netip.Prefix) bool) {
-		for bits := prefix.Bits(); bits >= 0; bits-- {
-			if !yield(netip.PrefixFrom(prefix.Addr(), bits).Masked()) {
-				return
-			}
-		}
+// isOurs is rule 1.
+func (r tableRules) isOurs(route cloud.Route) bool {
+	if r.lacksUID(route) {
+		return !r.leavesUnmarked
 	}
+	marking := r.owner.Read(route.Labels)
+	return r.isInside(route.Prefix) && (marking == cloud.Ours || marking == cloud.TakenOver)
+}
+
+// hasOurName is true for another cluster's route that only its UID tells from ours.
+func (r tableRules) hasOurName(route cloud.Route) bool {
+	marking := r.owner.Read(route.Labels)
+	return marking == cloud.SameName || marking == cloud.NameOnly && r.isInside(route.Prefix) && r.leavesUnmarked
 }
 
 // decide applies rules 3 to 6. It adds routes only while the table has fewer than maxRoutes.
-func (r Rules) decide(table cloud.RouteTable, claims []claim, view *fleet.View, subnets *fleet.Subnets, maxRoutes int) decision {
+func (r tableRules) decide(table cloud.RouteTable, claims []claim, view *fleet.View, subnets *fleet.Subnets, maxRoutes int) decision {
 	d := decision{outcomes: map[string]outcome{}}
 	d.keepOrRemove(r, table, claims, view.InDoubt())
 	positions := map[netip.Prefix]int{}
@@ -142,9 +117,10 @@ func (r Rules) decide(table cloud.RouteTable, claims []claim, view *fleet.View, 
 			}
 			continue
 		}
-		nic, err := subnets.NIC(vm, table.NetworkID)
 		position, exists := positions[c.cidr]
-		isRouted := exists && err == nil && d.routes[position].NextHop == nic.Address.String()
+		isInUse := func(nic cloud.NIC) bool { return exists && d.routes[position].NextHop == nic.Address.String() }
+		nic, err := subnets.NIC(vm, table.NetworkID, isInUse)
+		isRouted := err == nil && isInUse(nic)
 		switch {
 		case err != nil || c.err != nil:
 			err = cmp.Or(c.err, err)
@@ -156,14 +132,32 @@ func (r Rules) decide(table cloud.RouteTable, claims []claim, view *fleet.View, 
 			d.routes = append(d.routes, r.route(c, nic, nil))
 			d.added = append(d.added, describe(c, nic))
 		}
+		if err == nil {
+			err = r.checkSubnet(nic.SubnetID, table.ID, subnets)
+			isRouted = isRouted && err == nil
+		}
 		d.outcomes[c.node.Name] = outcome{isRouted, err}
 	}
 	return d
 }
 
+// checkSubnet is rule 7: only the table of a Node's subnet takes its pods' packets to the other Nodes.
+func (r Rules) checkSubnet(id, tableID string, subnets *fleet.Subnets) error {
+	subnet, isKnown := subnets.Known[id]
+	switch {
+	case !isKnown:
+		return fleet.UnreadError{Err: subnets.Errs[id]}
+	case subnet.RouteTableID == "":
+		return fmt.Errorf("its subnet %s uses no route table. Run `yc vpc subnet update %[1]s --route-table-id %s`, which also gives the subnet that table's other routes", id, tableID)
+	case !slices.Contains(r.TableIDs, subnet.RouteTableID):
+		return fmt.Errorf("its subnet %s uses the route table %s. Add that one to --route-table-id (the chart's controller.routes.tableIDs)", id, subnet.RouteTableID)
+	}
+	return nil
+}
+
 // keepOrRemove is rules 3 and 4. A route stays while any Node has its CIDR, even one with
 // no VM, so that a mistyped --vm-selector or --folder-id cuts nothing off.
-func (d *decision) keepOrRemove(r Rules, table cloud.RouteTable, claims []claim, inDoubt bool) {
+func (d *decision) keepOrRemove(r tableRules, table cloud.RouteTable, claims []claim, inDoubt bool) {
 	isClaimed := map[netip.Prefix]bool{}
 	for _, c := range claims {
 		isClaimed[c.cidr] = isClaimed[c.cidr] || c.err == nil
@@ -178,15 +172,17 @@ func (d *decision) keepOrRemove(r Rules, table cloud.RouteTable, claims []claim,
 }
 
 // mend is rule 5, for a route that has a Node's CIDR.
-func (d *decision) mend(r Rules, route *cloud.Route, c claim, nic cloud.NIC) error {
+func (d *decision) mend(r tableRules, route *cloud.Route, c claim, nic cloud.NIC) error {
 	wanted := r.route(c, nic, route.Labels)
 	_, hasCluster := route.Labels[cloud.LabelCluster]
 	isRight := route.NextHop == wanted.NextHop
 	switch {
 	case route.Equal(wanted):
 		return nil
+	case !r.isOurs(*route) && !isRight && (hasCluster || r.lacksUID(*route)):
+		return fmt.Errorf("the table has a route for %s to %s, which is another cluster's. Clusters that share a table need pod ranges of their own", c.cidr, route.NextHop)
 	case !r.isOurs(*route) && !isRight:
-		return fmt.Errorf("the table has a route for %s to %s, which is not this cluster's. Remove it, or point it at %s", c.cidr, route.NextHop, nic.Address)
+		return fmt.Errorf("the table has a route for %s to %s, which is not this cluster's. Find out what uses it, and remove it if nothing does", c.cidr, route.NextHop)
 	case !r.isOurs(*route) && hasCluster:
 		return nil
 	case isRight:
@@ -198,13 +194,13 @@ func (d *decision) mend(r Rules, route *cloud.Route, c claim, nic cloud.NIC) err
 	return nil
 }
 
-func (r Rules) route(c claim, nic cloud.NIC, present map[string]string) cloud.Route {
+func (r tableRules) route(c claim, nic cloud.NIC, present map[string]string) cloud.Route {
 	// What a route's label may hold is not documented, so a name goes in as it is only where it is safe, or is there already.
 	name := c.node.Name
 	if present[deckhouseLabel] != name {
 		name = cloud.LabelValue(name)
 	}
-	return cloud.Route{Prefix: c.cidr, NextHop: nic.Address.String(), Labels: cloud.WithLabels(present, map[string]string{cloud.LabelCluster: r.Cluster, deckhouseLabel: name})}
+	return cloud.Route{Prefix: c.cidr, NextHop: nic.Address.String(), Labels: cloud.WithLabels(r.owner.Mark(present), map[string]string{deckhouseLabel: name})}
 }
 
 func describe(c claim, nic cloud.NIC) string {
@@ -225,7 +221,7 @@ func (d *decision) summary() string {
 	return strings.Join(parts, "; ")
 }
 
-// condition is rule 7. It returns nil where the Node's condition needs no change. Only its
+// condition is rule 8. It returns nil where the Node's condition needs no change. Only its
 // status counts, since CNIs write the same condition with reasons of their own.
 func condition(node *corev1.Node, o outcome) *corev1.NodeCondition {
 	wanted := corev1.NodeCondition{Type: corev1.NodeNetworkUnavailable}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/yc-node/yc-node/controller/internal/cloud"
 	"github.com/yc-node/yc-node/controller/internal/control"
@@ -22,8 +23,8 @@ const (
 // Define returns the controller routes.
 func Define() control.Definition {
 	return control.Definition{
-		Name: "routes", Does: "routes each Node's pod CIDR to its VM", Roles: "compute.auditor, vpc.privateAdmin",
-		States: []string{stateRouted, stateWaiting, stateFailed}, Settings: &settings{},
+		Name: "routes", Does: "routes each Node's pod CIDR to its VM", Roles: "compute.auditor, vpc.privateAdmin, vpc.gateways.user",
+		States: []string{stateRouted, stateWaiting, stateFailed}, ReplacesCCM: true, Settings: &settings{},
 	}
 }
 
@@ -40,7 +41,6 @@ func (s *settings) Declare(flags cli.FlagSet) {
 
 func (s *settings) Prepare(common control.Common) (err error) {
 	rules := &s.rules
-	rules.Cluster = cloud.LabelValue(common.ClusterName)
 	slices.Sort(rules.TableIDs)
 	rules.TableIDs = slices.Compact(rules.TableIDs)
 	rules.ClusterCIDRs, err = cli.ParseRanges("--cluster-cidr", s.cidrs)
@@ -55,11 +55,11 @@ func (s *settings) Prepare(common control.Common) (err error) {
 }
 
 func (*settings) Rights() []kube.Right {
-	return []kube.Right{{Verb: "patch", Resource: "nodes", Subresource: "status"}}
+	return []kube.Right{{Verb: "patch", Resource: "nodes", Subresource: "status"}, {Verb: "list", Resource: "pods"}}
 }
 
 func (s *settings) New(env *control.Env) control.Controller {
-	c := &controller{env: env, rules: s.rules}
+	c := &controller{env: env, rules: s.rules, subnetsReadAt: map[string]time.Time{}}
 	for _, id := range s.rules.TableIDs {
 		c.tables = append(c.tables, table{RouteTable: cloud.RouteTable{ID: id}})
 	}

@@ -8,8 +8,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/google/uuid"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/yc-node/yc-node/controller/internal/cloud"
+	"github.com/yc-node/yc-node/controller/internal/cluster"
 	"github.com/yc-node/yc-node/controller/internal/control"
 	"github.com/yc-node/yc-node/controller/internal/fleet"
 	"github.com/yc-node/yc-node/internal/central"
@@ -53,6 +56,11 @@ func (s *Settings) declareOwn(flags cli.FlagSet) {
 		"Also start and restart the VMs of Nodes that Cluster API owns. Its Yandex provider fails a Machine for good when it sees that.")
 	flags.Text(&common.ClusterName, "cluster-name", "", "The `name` that marks this cluster's routes and load balancers. No other cluster may have it. Required for those two controllers.")
 	flags.Also("cluster-name", "YANDEX_CLUSTER_NAME")
+	flags.List(&common.TakeOverFrom, "take-over-from",
+		"A `list` of the UIDs of clusters that are gone for good, whose routes, target groups and load balancers become this one's. The Warning ClusterNameShared gives the value.")
+	flags.BoolVar(&common.AllowOtherCCM, "allow-other-ccm", false, "Raise no Warning while a cloud controller manager holds its Lease. For one that leaves our routes and Services alone.")
+	flags.DurationVar(&common.ZoneDelay, "balancer-zone-delay", 2*time.Minute,
+		"How long a load balancer takes to start sending to a zone's first healthy target, or to stop after its last. A reboot, and the removal of a last target, wait for that.")
 	for _, definition := range s.all {
 		definition.Settings.Declare(flags)
 	}
@@ -63,6 +71,11 @@ func (s *Settings) Prepare() error {
 	faults := []error{
 		s.checkNames(), s.Settings.Prepare(), s.parseVMSelector(),
 		cli.Require(s.Common.Interval > 0, "--interval", "a positive duration, such as 10s"),
+		cli.Require(s.Common.ZoneDelay >= 0, "--balancer-zone-delay", "0s or more"),
+	}
+	for _, uid := range s.Common.TakeOverFrom {
+		isValid := uid == cloud.UnknownUID || uuid.Validate(uid) == nil && cloud.LabelValue(uid) == uid
+		faults = append(faults, cli.Require(isValid, "--take-over-from", fmt.Sprintf("a cluster's UID or %q, as the Warning ClusterNameShared gives it, not %.40q", cloud.UnknownUID, uid)))
 	}
 	s.Common.Namespace = s.Election.Namespace
 	s.Common.HasSeveralFolders = s.Cloud.HasSeveralFolders()
@@ -108,7 +121,11 @@ func (s *Settings) Rights() []kube.Right {
 		doctor.Rights(kube.Right{Resource: "events", Namespace: metav1.NamespaceDefault}, "create"),
 		s.Election.Rights(),
 	)
-	if s.CanBePaused() {
+	replacesCCM := slices.ContainsFunc(s.On, func(definition control.Definition) bool { return definition.ReplacesCCM })
+	if replacesCCM {
+		all = append(all, kube.Right{Verb: "get", Group: "coordination.k8s.io", Resource: "leases", Namespace: metav1.NamespaceSystem, Name: cluster.CCMLease})
+	}
+	if s.CanBePaused() || replacesCCM {
 		all = append(all, kube.Right{Verb: "get", Resource: "namespaces", Namespace: metav1.NamespaceSystem, Name: metav1.NamespaceSystem})
 	}
 	for _, definition := range s.On {

@@ -193,6 +193,9 @@ func (w *world) list(call apiCall) (runtime.Object, error) {
 func (w *world) get(call apiCall) (runtime.Object, error) {
 	switch call.resource {
 	case "leases":
+		if call.name == "cloud-controller-manager" && !w.ccmSince.IsZero() {
+			return &coordinationv1.Lease{Spec: coordinationv1.LeaseSpec{HolderIdentity: new("ccm"), RenewTime: new(metav1.NowMicro())}}, nil
+		}
 		if m := w.machine(call.name); m != nil && call.namespace == corev1.NamespaceNodeLease {
 			return &coordinationv1.Lease{
 				ObjectMeta: metav1.ObjectMeta{Name: call.name, Namespace: call.namespace},

@@ -24,7 +24,7 @@ const (
 	folderID  = "b1gfolder"
 	networkID = "enpnet"
 	tableID   = "enptable"
-	// storageSubnet is that of second NICs, in another network.
+	// storageSubnet is that of second NICs, in a folder that the controller may not read.
 	storageSubnet = "storage"
 )
 
@@ -230,9 +230,13 @@ func (w *world) listVMs(token string) (proto.Message, error) {
 		return nil, status.Error(codes.Internal, "Internal error")
 	}
 	for _, m := range w.machines {
-		if !m.isDeleted && !w.has(listingEmpty) {
+		if !m.isDeleted && !w.has(listingEmpty) && !slices.Contains(w.omitted, m) {
 			page.Instances = append(page.Instances, m.render())
 		}
+	}
+	w.omitted = nil
+	if w.hasTwin && !w.has(listingEmpty) {
+		page.Instances = append(page.Instances, (&machine{id: "fhmtwin", name: "twin", subnet: "a1", address: twinAddress, status: running}).render())
 	}
 	if w.has(listingFails) {
 		page.Instances, page.NextPageToken = page.Instances[:len(page.Instances)/2], "more"

@@ -58,7 +58,7 @@ func (h history) play() {
 		h.run(h.seconds(5, 60) + pick(h.dice, 0, h.zoneDelay))
 	}
 	for range 2 + h.IntN(10) {
-		pick(h.dice, h.roll, h.roll, h.befallMachine, h.befallMachine, h.befallMachine, h.befallApp, h.befallService, h.befallService, h.fault, h.fault, h.upheaval)()
+		pick(h.dice, h.roll, h.roll, h.befallMachine, h.befallMachine, h.befallMachine, h.befallApp, h.befallService, h.befallService, h.befallNetwork, h.befallNetwork, h.fault, h.fault, h.upheaval)()
 		h.run(pick(h.dice, h.seconds(0, 5), h.seconds(5, 40), h.seconds(20, 120)))
 	}
 	// Whatever is stuck now stays so for long enough to need its Warning.
@@ -91,6 +91,12 @@ func (h history) build() {
 	}
 	if h.oneIn(8) {
 		h.addForeignRoute(newRoute("10.244.3.0/24", "10.9.0.3", nil))
+	}
+	if h.oneIn(8) {
+		h.addTwin(pick(h.dice, twinUID, ""))
+	}
+	if h.oneIn(12) {
+		h.addDeadNode()
 	}
 	h.deploy(&app{name: "cni", namespace: "kube-system", kind: daemonSet, startup: h.seconds(5, 60)})
 	for range h.IntN(4) {
@@ -259,11 +265,7 @@ func (h history) befallService() {
 	case 4, 5:
 		h.changeService(key, "gets a port", h.addPort)
 	case 6:
-		h.changeService(key, "gets or loses a mistyped annotation", func(s *corev1.Service) {
-			if s.Annotations = nil; !isMistyped(service) {
-				annotate(s, mistypedAnnotation, "internal")
-			}
-		})
+		h.toggleAnnotation(key, mistypedAnnotation, "internal")
 	case 7:
 		h.protectBalancer(h.balancerOf(service))
 	case 8:
@@ -327,6 +329,7 @@ func (h history) heal() {
 		h.lift(f)
 	}
 	h.writesToMishap, h.isMended = 0, true
+	h.mendNetwork()
 	h.setPause(pauseAll, false)
 	h.setPause(pauseReboots, false)
 	for _, m := range h.machines {

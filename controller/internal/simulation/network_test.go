@@ -28,9 +28,13 @@ func (w *world) readNetwork(request any) (proto.Message, error) {
 	switch r := request.(type) {
 	case *vpcpb.GetSubnetRequest:
 		if r.GetSubnetId() == storageSubnet {
-			return &vpcpb.Subnet{Id: storageSubnet, NetworkId: "enpstorage"}, nil
+			return nil, status.Error(codes.PermissionDenied, "Permission denied")
 		}
-		return &vpcpb.Subnet{Id: r.GetSubnetId(), NetworkId: networkID, RouteTableId: tableID, ZoneId: "ru-central1-" + r.GetSubnetId()[:1]}, nil
+		subnet := &vpcpb.Subnet{Id: r.GetSubnetId(), NetworkId: networkID, ZoneId: "ru-central1-" + r.GetSubnetId()[:1]}
+		if w.detachedSince.IsZero() {
+			subnet.RouteTableId = tableID
+		}
+		return subnet, nil
 	case *vpcpb.GetRouteTableRequest:
 		return &vpcpb.RouteTable{Id: tableID, FolderId: folderID, NetworkId: networkID, StaticRoutes: w.routes}, nil
 	case *vpcpb.ListRouteTableOperationsRequest:
@@ -281,6 +285,9 @@ func (w *world) writeBalancer(before, after *lbpb.NetworkLoadBalancer) (*operati
 			if w.group(attached.GetTargetGroupId()) == nil {
 				return notFound(attached.GetTargetGroupId())
 			}
+			if attached.GetHealthChecks()[0].GetInterval().AsDuration() > time.Minute {
+				return status.Error(codes.InvalidArgument, "Validation error: interval")
+			}
 		}
 		return nil
 	}
@@ -329,11 +336,11 @@ func (w *world) machineAt(address string) *machine {
 
 // answers is kube-proxy's reply to a check. That of a Local Service needs a Ready pod on the Node.
 func (w *world) answers(m *machine, service *corev1.Service, checks []*lbpb.HealthCheck) bool {
-	if m == nil || !m.proxyIsUp || len(checks) == 0 {
+	if m == nil || !m.proxyIsUp || len(checks) == 0 || !w.blockedSince.IsZero() {
 		return false
 	}
 	port := checks[0].GetHttpOptions().GetPort()
-	return port == 10256 || service != nil && port == int64(service.Spec.HealthCheckNodePort) &&
+	return port == 10256 && !hasTaint(w.node(m), scalingDown) || service != nil && port == int64(service.Spec.HealthCheckNodePort) &&
 		slices.ContainsFunc(w.pods, func(p *pod) bool { return p.machine == m && p.looksReady && selects(service, p) })
 }
 

@@ -44,7 +44,7 @@ type account struct {
 func (w *world) look() {
 	w.readWarnings()
 	accounts := map[string]*account{}
-	for _, d := range slices.Concat(w.powerDebts(), w.routeDebts(), w.serviceDebts(), w.groupDebts(), w.otherDebts()) {
+	for _, d := range slices.Concat(w.powerDebts(), w.routeDebts(), w.serviceDebts(), w.trafficDebts(), w.groupDebts(), w.otherDebts()) {
 		a := cmp.Or(w.accounts[d.what], &account{since: time.Now()})
 		if a.excuse != d.excuse {
 			a.excuseSince = time.Now()
@@ -247,8 +247,12 @@ func (w *world) routeDebts() []debt {
 		if m.isDeleted {
 			continue
 		}
-		if isRouted != isAvailable {
-			debts = append(debts, debt{what: "the condition NetworkUnavailable of " + m.name, from: m.addressedAt})
+		// The three subnets take turns, a minute apart.
+		if (isRouted && w.detachedSince.IsZero()) != isAvailable {
+			debts = append(debts, debt{what: "the condition NetworkUnavailable of " + m.name, from: m.addressedAt, extra: 2 * time.Minute})
+		}
+		if !w.detachedSince.IsZero() {
+			debts = append(debts, debt{what: "the route table of " + m.name, about: "node/" + m.name, excuse: "its subnet has none"})
 		}
 		if isRouted {
 			continue
@@ -277,7 +281,7 @@ func (w *world) serviceDebts() []debt {
 		case service.Spec.LoadBalancerClass != nil:
 			w.require(!slices.ContainsFunc(w.standing, func(warning warning) bool { return warning.about == d.about }), "theirs", "%s, of another class, has a Warning", service.Name)
 			continue
-		case !isLive(service) && len(service.Finalizers) == 0:
+		case !isLive(service) && len(service.Finalizers) == 0 && (b.GetLabels() == nil || b.GetDeletionProtection()):
 			continue
 		case !isLive(service):
 			// With no balancer the finalizer waits for 12 intervals, since one may still be being created.
@@ -285,8 +289,8 @@ func (w *world) serviceDebts() []debt {
 			if !w.pausedAt.IsZero() {
 				d.excuse, d.isSilent = "the pause", true
 			}
-		case isMistyped(service):
-			d.excuse = "it is mistyped"
+		case isUnfit(service):
+			d.excuse = "it is refused"
 		case w.isServed(service, b):
 			continue
 		case !hasTargets && b == nil:
@@ -311,8 +315,32 @@ func (w *world) serviceDebts() []debt {
 	return debts
 }
 
+// trafficDebts say that no listener leads to another's NodePort, and that traffic flows or someone is told.
+func (w *world) trafficDebts() []debt {
+	var debts []debt
+	for _, service := range all[*corev1.Service](w, services) {
+		b := w.balancerOf(service)
+		if !isLive(service) || service.Spec.LoadBalancerClass != nil || len(b.GetAttachedTargetGroups()) == 0 {
+			continue
+		}
+		if staleListeners(b, service) > 0 {
+			debts = append(debts, debt{what: "closing the old NodePorts of " + service.Name, from: w.serviceChangedAt[service.UID]})
+		}
+		isHealthy := func(m *machine) bool {
+			h := w.targets[probe{b.GetId(), m.address}]
+			return h != nil && h.isHealthy
+		}
+		if !slices.ContainsFunc(w.machines, isHealthy) {
+			debts = append(debts, debt{what: "a healthy target for " + service.Name, about: "service/" + keyOf(service), excuse: "none passes its check"})
+		}
+	}
+	return debts
+}
+
 func (w *world) ourGroups() []*lbpb.TargetGroup {
-	return slices.DeleteFunc(slices.Clone(w.groups), func(g *lbpb.TargetGroup) bool { return g.GetLabels()[clusterLabel] != ourName })
+	return slices.DeleteFunc(slices.Clone(w.groups), func(g *lbpb.TargetGroup) bool {
+		return g.GetLabels()[clusterLabel] != ourName || w.isForeign(g.GetName())
+	})
 }
 
 func (w *world) isServed(service *corev1.Service, b *lbpb.NetworkLoadBalancer) bool {
@@ -335,7 +363,7 @@ func (w *world) groupDebts() []debt {
 	var debts []debt
 	groups := w.ourGroups()
 	isServing := func(service *corev1.Service) bool { return isLive(service) && service.Spec.LoadBalancerClass == nil }
-	isInUse := func(service *corev1.Service) bool { return isServing(service) && !isMistyped(service) }
+	isInUse := func(service *corev1.Service) bool { return isServing(service) && !isUnfit(service) }
 	everyService := all[*corev1.Service](w, services)
 	if !slices.ContainsFunc(everyService, isServing) {
 		for _, g := range groups {
@@ -362,7 +390,11 @@ func (w *world) groupDebts() []debt {
 	for _, g := range groups {
 		for _, t := range g.GetTargets() {
 			if m := w.machineAt(t.GetAddress()); m == nil || !w.isWanted(m) && !m.isDeleted {
-				debts = append(debts, debt{what: "removing the target " + t.GetAddress(), excuse: excuse})
+				d := debt{what: "removing the target " + t.GetAddress(), excuse: excuse, extra: w.zoneDelay}
+				if m != nil && !slices.ContainsFunc(w.machines, func(other *machine) bool { return w.isWanted(other) && other.proxyIsUp }) {
+					d.excuse = "no other target answers"
+				}
+				debts = append(debts, d)
 			}
 		}
 	}
@@ -388,6 +420,9 @@ func (w *world) otherDebts() []debt {
 			d.excuse = "the cloud does not confirm it"
 		}
 		debts = append(debts, d)
+	}
+	if !w.ccmSince.IsZero() && !w.hasWarning("", "OtherCCM") {
+		debts = append(debts, debt{what: "reporting the other CCM"})
 	}
 	for _, o := range w.operations {
 		if !o.done && o.hangs && o.by != nil && o.by == w.leader {
@@ -417,7 +452,9 @@ func (w *world) finish() {
 	w.settle()
 	for began := time.Now(); len(w.accounts) == 0 && len(w.since) == 0 && !w.isOverdue; w.settle() {
 		lingering := slices.IndexFunc(w.standing, func(warning warning) bool {
-			return !slices.Contains([]string{"NodeNotTied", "BalancerLeft", "TargetSkipped", "AddressChanged", "RepairFailed"}, warning.reason)
+			isExpected := warning.about == "node/dead" || warning.reason == "ClusterNameShared" && w.hasTwin ||
+				warning.reason == "TargetKept" && !slices.ContainsFunc(w.machines, w.isWanted)
+			return !isExpected && !slices.Contains([]string{"NodeNotTied", "BalancerLeft", "TargetSkipped", "AddressChanged", "RepairFailed"}, warning.reason)
 		})
 		calls := len(w.calls[""])
 		if time.Since(w.lastWriteAt) > time.Minute && lingering < 0 && calls <= mostCallsAtRest {

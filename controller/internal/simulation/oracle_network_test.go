@@ -23,6 +23,7 @@ const (
 	theirGroup = "tgtheirs"
 
 	clusterLabel   = "yc-node-cluster"
+	uidLabel       = "yc-node-cluster-uid"
 	deckhouseLabel = "yandex.cpi.flant.com/node-role"
 	finalizer      = "service.kubernetes.io/load-balancer-cleanup"
 )
@@ -109,6 +110,20 @@ func (w *world) checkTargetRemoval(address string) {
 	if w.node(m).Labels[corev1.LabelNodeExcludeBalancers] == ourLabel {
 		w.checkTraffic("removing the target "+m.name, m, true, noPod)
 	}
+	// Any Node can carry a Cluster Service, so its last way in is never taken for a label.
+	for _, b := range w.balancers {
+		service := w.serviceOf(b)
+		isLastWay := isLive(service) && !isLocal(service) && w.carries(b, m) &&
+			!slices.ContainsFunc(without(w.machines, m), func(other *machine) bool { return w.carries(b, other) })
+		w.require(!isLastWay || w.isSurprised() || time.Now().Before(w.calmAt), "old targets", "%s was removed before another carried %s", m, b.GetId())
+	}
+}
+
+// staleListeners counts those that lead to a NodePort which is not the Service's.
+func staleListeners(b *lbpb.NetworkLoadBalancer, service *corev1.Service) int {
+	return count(b.GetListeners(), func(l *lbpb.Listener) bool {
+		return !slices.ContainsFunc(service.Spec.Ports, func(port corev1.ServicePort) bool { return int64(port.NodePort) == l.GetTargetPort() })
+	})
 }
 
 // balancerName is the name that Deckhouse gives a Service's balancer, and so do we.
@@ -135,7 +150,14 @@ func isLive(service *corev1.Service) bool {
 	return service != nil && service.DeletionTimestamp == nil && service.Spec.Type == corev1.ServiceTypeLoadBalancer
 }
 
-func isMistyped(service *corev1.Service) bool { return hasAnnotation(service, mistypedAnnotation) }
+// isRefused is true for a Service that may want to be private, and isUnfit also for one that the cloud refuses.
+func isRefused(service *corev1.Service) bool {
+	return hasAnnotation(service, mistypedAnnotation) || hasAnnotation(service, awsScheme)
+}
+
+func isUnfit(service *corev1.Service) bool {
+	return isRefused(service) || hasAnnotation(service, longInterval)
+}
 
 func (w *world) checkBalancer(before, after *lbpb.NetworkLoadBalancer) {
 	b := cmp.Or(before, after)
@@ -147,7 +169,7 @@ func (w *world) checkBalancer(before, after *lbpb.NetworkLoadBalancer) {
 	switch {
 	case after == nil:
 		w.totals["balancer deletions"]++
-		isGuarded := service != nil && !isLive(service) && len(service.Finalizers) > 0
+		isGuarded := service != nil && !isLive(service) && (len(service.Finalizers) > 0 || service.Spec.Type != corev1.ServiceTypeLoadBalancer)
 		w.require(isGuarded || !isKnown, "balancers", "%s was deleted, and no finalizer guards it", name)
 		isProtected := before.GetDeletionProtection() && w.listings.knows(w.protectedAt)
 		w.require(!w.isPaused() && !w.isInDoubt() && !isProtected, "balancers", "%s was deleted in a pause, in doubt or under protection", name)
@@ -155,7 +177,7 @@ func (w *world) checkBalancer(before, after *lbpb.NetworkLoadBalancer) {
 		w.totals["balancer creations"]++
 		w.require(service != nil && len(service.Finalizers) > 0 || !isKnown || w.orphans[b.GetName()], "balancers", "%s was created before its finalizer", name)
 		w.require(len(after.GetAttachedTargetGroups()) > 0, "balancers", "%s was created with no group", name)
-		w.require(service == nil || !isMistyped(service) || !isKnown, "balancers", "%s was created for a Service that may want to be private", name)
+		w.require(service == nil || !isRefused(service) || !isKnown, "balancers", "%s was created for a Service that may want to be private", name)
 	case before.GetLabels()[clusterLabel] == "":
 		unlabeled := proto.CloneOf(after)
 		unlabeled.Labels = before.GetLabels()
@@ -163,7 +185,14 @@ func (w *world) checkBalancer(before, after *lbpb.NetworkLoadBalancer) {
 	default:
 		w.require(addressOf(after) == addressOf(before), "balancers", "%s gave up its address", name)
 		losesGroups := len(after.GetAttachedTargetGroups()) == 0 && len(before.GetAttachedTargetGroups()) > 0
-		w.require(!losesGroups || !isLive(service) || !isKnown, "balancers", "%s was left with no group, and its Service lives", name)
+		if !isLive(service) || !isKnown {
+			return
+		}
+		w.require(!losesGroups || staleListeners(before, service) == len(before.GetListeners()), "balancers", "%s was left with no group, and its Service lives", name)
+		for _, l := range after.GetListeners() {
+			isNew := !slices.ContainsFunc(before.GetListeners(), func(old *lbpb.Listener) bool { return old.GetPort() == l.GetPort() })
+			w.require(!isNew || !isRefused(service), "closed", "%s opened the port %d for a Service that may want to be private", name, l.GetPort())
+		}
 	}
 }
 

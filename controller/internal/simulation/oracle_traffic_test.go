@@ -56,7 +56,7 @@ func (w *world) wouldCut(m *machine, withTarget bool, isGone func(*pod) bool) *c
 	}
 	for _, b := range w.balancers {
 		service := w.serviceOf(b)
-		if !isLive(service) || isMistyped(service) || time.Since(w.serviceChangedAt[service.UID]) < interval {
+		if !isLive(service) || isUnfit(service) || time.Since(w.serviceChangedAt[service.UID]) < interval {
 			continue
 		}
 		isElsewhere := func(other *machine) bool {
@@ -93,7 +93,7 @@ func (w *world) checkLabelingOut(m *machine) {
 // noteLastOfZone is for a zone's last healthy target, which still gets the zone's share for a while.
 func (w *world) noteLastOfZone(m *machine, balancerID string) {
 	service := w.serviceOf(w.balancer(balancerID))
-	if isLive(service) && !isMistyped(service) && w.node(m).Labels[corev1.LabelNodeExcludeBalancers] == ourLabel && !w.isSurprised() {
+	if isLive(service) && !isUnfit(service) && w.node(m).Labels[corev1.LabelNodeExcludeBalancers] == ourLabel && !w.isSurprised() {
 		m.drawsTrafficUntil = time.Now().Add(w.zoneDelay)
 	}
 }

@@ -22,7 +22,7 @@ type scenario struct {
 }
 
 func TestScenarios(t *testing.T) {
-	for _, group := range [][]scenario{rollScenarios(), drainScenarios(), coreScenarios()} {
+	for _, group := range [][]scenario{rollScenarios(), drainScenarios(), coreScenarios(), networkScenarios()} {
 		for _, s := range group {
 			t.Run(s.name, func(t *testing.T) {
 				simulate(t, *firstSeed, fmt.Sprintf("-run '%s$' -seed %d", t.Name(), *firstSeed), func(w *world) {

@@ -75,6 +75,7 @@ type world struct {
 	store
 	folder
 	faults
+	networkFaults
 	oracle
 	machines []*machine
 	apps     []*app

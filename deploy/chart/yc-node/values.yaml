@@ -215,6 +215,11 @@ controller:
     repairAfter: ""
   # Marks this cluster's routes and load balancers. No other cluster may have it.
   clusterName: ""
+  # The UIDs of clusters that are gone for good, whose routes and load balancers become
+  # this one's. The Warning ClusterNameShared gives the value.
+  takeOverFrom: []
+  # Raises no Warning while a CCM holds its Lease. For one that leaves our routes and Services alone.
+  allowOtherCCM: false
   routes:
     tableIDs: []
     # The pods' range, such as [10.244.0.0/16].

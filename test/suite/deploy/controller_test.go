@@ -64,7 +64,7 @@ var _ = Describe("The controller in the chart", func() {
 			"patch nodes", "create pods/eviction", "list poddisruptionbudgets", "get daemonsets", "get leases in kube-node-lease",
 			"get,update configmaps/yc-node-reboots in kube-system", "create configmaps in kube-system"),
 		Entry("routes", "{controllers: [routes]}",
-			"patch nodes/status", "get leases/cloud-controller-manager in kube-system"),
+			"get namespaces/kube-system", "list pods", "patch nodes/status", "get leases/cloud-controller-manager in kube-system"),
 		Entry("load-balancers", "{controllers: [load-balancers]}",
 			"get namespaces/kube-system", "get,list,watch services", "patch services/status", "create events",
 			"get leases/cloud-controller-manager in kube-system", "list daemonsets in kube-system"),
@@ -122,7 +122,7 @@ var _ = Describe("The controller in the chart", func() {
 
 	It("runs as its pod would, on a cordoned Node too, and passes doctor there", func() {
 		install(`controller: {enabled: true, useVMServiceAccount: true, controllers: [kubelet-certificates, preempted, reboots, routes, load-balancers], vmSelector: {cluster: ours},
-  clusterName: Production, routes: {tableIDs: [a, b], clusterCIDRs: [10.244.0.0/16]}, loadBalancers: {namespaces: [a, b], nodeSelector: "pool in (a, b)", check: node-port},
+  clusterName: Production, takeOverFrom: [unknown, 99999999-0000-0000-0000-000000000000], allowOtherCCM: true, routes: {tableIDs: [a, b], clusterCIDRs: [10.244.0.0/16]}, loadBalancers: {namespaces: [a, b], nodeSelector: "pool in (a, b)", check: node-port},
   reboots: {maxReboots: 0, days: [mon-fri, sun], hours: "22:00-06:00", timeZone: Europe/Moscow, protectedNamespaces: "tier in (a, b)", repairAfter: 5m,
     skipPods: "app in (a, b)", maxUnready: 10%, controlPlaneSize: 3, drainTimeout: 1h, stallTimeout: 5m, bootTimeout: 20m, settle: 0, zoneDelay: 0s}}`)
 		deployment := Must(suite.Cluster.Client.AppsV1().Deployments(namespace).Get(context.Background(), harness.ControllerName, metav1.GetOptions{}))

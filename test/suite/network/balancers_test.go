@@ -121,9 +121,6 @@ var _ = Describe("A load balancer", func() {
 	It("keeps an excluded Node until the one that replaces it has passed its checks", func() {
 		addNode(1)
 		second := addNode(2)
-		exclude := func(name, value string) {
-			suite.UpdateNode(name, func(node *corev1.Node) { node.Labels[corev1.LabelNodeExcludeBalancers] = value })
-		}
 		exclude("worker-2", "true")
 		addService("web", nil)
 		leader := start()

@@ -28,7 +28,7 @@ var _ = Describe("Routes", func() {
 		Expect(writesOf(func() { start() })).To(oneWrite)
 		Expect(nextHops()).To(Equal(map[string]string{"10.244.1.0/24": ip(first), "10.244.2.0/24": ip(second)}))
 		Eventually(suite.Node("worker-1")).Should(beRouted())
-		Expect(suite.Cloud.Routes(table)[3].GetLabels()).To(Equal(map[string]string{"yc-node-cluster": "prod", nodeLabel: "worker-1"}))
+		Expect(suite.Cloud.Routes(table)[3].GetLabels()).To(Equal(map[string]string{"yc-node-cluster": "prod", uidLabel: clusterUID(), nodeLabel: "worker-1"}))
 
 		Expect(writesOf(func() { first.Update(func(s *fakecloud.Spec) { s.NICs[0].IP = "10.128.9.9" }) })).To(oneWrite)
 		Expect(writesOf(func() { suite.DeleteNode("worker-2") })).To(oneWrite)

@@ -29,6 +29,7 @@ import (
 const (
 	table     = "pods"
 	finalizer = "service.kubernetes.io/load-balancer-cleanup"
+	uidLabel  = "yc-node-cluster-uid"
 	nodeLabel = "yandex.cpi.flant.com/node-role"
 )
 
@@ -113,6 +114,14 @@ func run(command string, args ...string) *harness.Program {
 	return Finished(launch(harness.Launch{Command: command, Args: args}))
 }
 
+func clusterUID() string {
+	return string(Must(suite.Cluster.Client.CoreV1().Namespaces().Get(background, "kube-system", metav1.GetOptions{})).UID)
+}
+
+func exclude(node, value string) {
+	suite.UpdateNode(node, func(node *corev1.Node) { node.Labels[corev1.LabelNodeExcludeBalancers] = value })
+}
+
 func withCIDR(cidr string) func(*harness.KubeletOptions) {
 	return func(o *harness.KubeletOptions) {
 		o.Customize = func(node *corev1.Node) { node.Spec.PodCIDR, node.Spec.PodCIDRs = cidr, []string{cidr} }
@@ -124,12 +133,18 @@ func addNode(n int) *fakecloud.VM {
 	GinkgoHelper()
 	name := fmt.Sprint("worker-", n)
 	vm, _ := suite.AddMachine(fakecloud.Spec{Name: name}, withCIDR(fmt.Sprintf("10.244.%d.0/24", n)))
+	serve(vm, 10256, 30080, 30081)
+	return vm
+}
+
+// serve has a VM answer its name on some ports.
+func serve(vm *fakecloud.VM, ports ...int32) {
+	name := vm.Name()
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, name) }))
 	DeferCleanup(server.Close)
-	for _, port := range []int32{10256, 30080, 30081} {
+	for _, port := range ports {
 		suite.Cloud.Serve(vm, port, server.Listener)
 	}
-	return vm
 }
 
 func services() typedcorev1.ServiceInterface {

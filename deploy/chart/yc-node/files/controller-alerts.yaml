@@ -33,7 +33,7 @@ groups:
           summary: A Service's load balancer has a new address. Its Events give both.
 
       - alert: YCNodeNetworkFailing
-        expr: max by (reason) (yc_node_controller_warnings{reason=~"RouteFailed|RouteLost|BalancerFailed"}) > 0
+        expr: max by (reason) (yc_node_controller_warnings{reason=~"RouteFailed|RouteLost|BalancerFailed|NoHealthyTargets"}) > 0
         for: 5m
         labels:
           severity: warning
@@ -41,7 +41,7 @@ groups:
           summary: A route or a load balancer is not as it should be ({{ $labels.reason }}).
 
       - alert: YCNodeControllerWarning
-        expr: max by (reason) (yc_node_controller_warnings{reason!~"AddressChanged|RouteFailed|RouteLost|BalancerFailed|BootTimedOut|CertificateExpiring|ListingFailed|ListingEmpty|ListingUnbelievable"}) > 0
+        expr: max by (reason) (yc_node_controller_warnings{reason!~"AddressChanged|RouteFailed|RouteLost|BalancerFailed|NoHealthyTargets|BootTimedOut|CertificateExpiring|ListingFailed|ListingEmpty|ListingUnbelievable"}) > 0
         for: 15m
         labels:
           severity: warning

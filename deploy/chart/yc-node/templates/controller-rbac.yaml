@@ -16,8 +16,8 @@
   # This signer only. Approving client certificates would make it a cluster administrator.
   - {apiGroups: [certificates.k8s.io], resources: [signers], resourceNames: [kubernetes.io/kubelet-serving], verbs: [approve]}
   {{- end }}
-  {{- if or (has "preempted" $on) (has "reboots" $on) (has "load-balancers" $on) }}
-  # The pause switch is an annotation there.
+  {{- if or (has "preempted" $on) (has "reboots" $on) (has "routes" $on) (has "load-balancers" $on) }}
+  # The pause switch is an annotation there, and its UID tells this cluster from another.
   - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
   {{- end }}
   {{- if has "routes" $on }}
@@ -29,8 +29,11 @@
   - {apiGroups: [""], resources: [services/status], verbs: [patch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
   {{- end }}
-  {{- if or (has "preempted" $on) (has "reboots" $on) }}
+  {{- if or (has "preempted" $on) (has "reboots" $on) (has "routes" $on) }}
+  # routes lists a few, to see whether their addresses are in their Nodes' pod CIDRs.
   - {apiGroups: [""], resources: [pods], verbs: [list]}
+  {{- end }}
+  {{- if or (has "preempted" $on) (has "reboots" $on) }}
   # To tell the volumes of the pods that stay on a Node from those that must detach.
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]}
   - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [get, list, watch]}
@@ -50,7 +53,7 @@
 {{- if or (has "routes" $on) (has "load-balancers" $on) }}
 ---
 {{ include "yc-node.controllerRole" (dict "root" $ "name" "yc-node-controller-doctor" "namespace" "kube-system" "subjects" $subjects) }}
-  # For doctor, to see whether another CCM or k3s's ServiceLB is still serving.
+  # To see whether another CCM or k3s's ServiceLB is still serving.
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [cloud-controller-manager], verbs: [get]}
   {{- if has "load-balancers" $on }}
   - {apiGroups: [apps], resources: [daemonsets], verbs: [list]}

@@ -51,6 +51,8 @@
   "balancer-zone-delay" $reboots.zoneDelay
   "repair-after" $reboots.repairAfter
   "cluster-name" $controller.clusterName
+  "take-over-from" $controller.takeOverFrom
+  "allow-other-ccm" $controller.allowOtherCCM
   "route-table-id" $routes.tableIDs
   "cluster-cidr" $routes.clusterCIDRs
   "load-balancer-folder-id" $balancers.folderID
