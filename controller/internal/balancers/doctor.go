@@ -99,7 +99,7 @@ func (c *Controller) checkServiceLB(ctx context.Context, report *doctor.Report) 
 	case err != nil:
 		report.Warn("servicelb", err.Error(), "On k3s, check by hand that the servers have --disable=servicelb.")
 	case name != "":
-		report.Warn("servicelb", "k3s's ServiceLB may still be serving: kube-system has the DaemonSet "+name, 
+		report.Warn("servicelb", "k3s's ServiceLB may still be serving: kube-system has the DaemonSet "+name,
 			"Start the k3s servers with --disable=servicelb, and then delete the svclb DaemonSets, which k3s leaves behind.")
 	default:
 		report.Pass("servicelb", "k3s's ServiceLB is not serving")

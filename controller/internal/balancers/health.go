@@ -3,7 +3,6 @@ package balancers
 import (
 	"context"
 	"fmt"
-	"maps"
 	"time"
 
 	"github.com/yc-node/yc-node/controller/internal/cloud"
@@ -26,6 +25,8 @@ const (
 type states struct {
 	of               map[cloud.Target]cloud.TargetState
 	healthy, pending int
+	// passedAt has the first reading in which each healthy target was so. It lacks those of the very first.
+	passedAt map[cloud.Target]time.Time
 	// readAt is zero until it has been read. noneSince is the first of the latest readings to have no healthy target.
 	readAt, noneSince time.Time
 
@@ -165,11 +166,16 @@ func (r *healthReader) ask(ctx context.Context, api *cloud.Cloud, balancer *clou
 		r.restsUntil = m.Now.Add(m.Intervals(1) / 2)
 		return
 	}
-	s := states{of: read, readAt: m.Now}
-	for state := range maps.Values(read) {
+	s := states{of: read, readAt: m.Now, passedAt: map[cloud.Target]time.Time{}}
+	for t, state := range read {
 		switch state {
 		case cloud.Healthy:
 			s.healthy++
+			if last.of != nil && last.of[t] != cloud.Healthy {
+				s.passedAt[t] = m.Now
+			} else if at, isKnown := last.passedAt[t]; isKnown {
+				s.passedAt[t] = at
+			}
 		case cloud.Pending:
 			s.pending++
 		default:

@@ -3,6 +3,7 @@ package balancers
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -80,15 +81,14 @@ func (w *world) joinedAt(t cloud.Target) time.Time {
 
 // stillNeeded returns the leaving targets without which a Service would get no traffic.
 func (w *world) stillNeeded(by servedBy) []cloud.Target {
-	stateOf := map[cloud.Target]cloud.TargetState{}
+	stateOf, passedAt := map[cloud.Target]cloud.TargetState{}, map[cloud.Target]time.Time{}
 	for _, attachment := range by.balancer.Groups {
 		s := w.states[attachment]
 		if !s.isFresh(w.Moment) {
 			return w.stillNeededByTheClock(attachment.Check)
 		}
-		for t, state := range s.of {
-			stateOf[t] = state
-		}
+		maps.Copy(stateOf, s.of)
+		maps.Copy(passedAt, s.passedAt)
 	}
 	var serving []cloud.Target
 	servedZones := map[string]bool{}
@@ -101,7 +101,8 @@ func (w *world) stillNeeded(by servedBy) []cloud.Target {
 	anotherIsComing := !isLocal(by.service)
 	for _, t := range w.targets.free {
 		// A zone's first healthy target can wait for its traffic.
-		getsTraffic := servedZones[t.zone] || w.Now.Sub(w.joinedAt(t.Target)) >= w.ZoneDelay
+		healthyFor := min(w.Now.Sub(w.joinedAt(t.Target)), w.Now.Sub(passedAt[t.Target]))
+		getsTraffic := servedZones[t.zone] || healthyFor >= w.ZoneDelay
 		if stateOf[t.Target] == cloud.Healthy && getsTraffic {
 			return nil
 		}

@@ -24,7 +24,7 @@ func (c *controller) checkPodTraffic(ctx context.Context, report *doctor.Report,
 		}
 		var found preflight.NodeNIC
 		for _, t := range c.tables {
-			nic, err := c.subnets.NIC(vm, t.NetworkID)
+			nic, err := c.subnets.NIC(vm, t.NetworkID, neverInUse)
 			found = preflight.NodeNIC{Node: node.Name, NetworkID: t.NetworkID, GroupIDs: nic.SecurityGroupIDs(), Err: err}
 			if err == nil {
 				break

@@ -90,6 +90,9 @@ func (c *controller) readSubnetInTurn(ctx context.Context, m control.Moment) {
 	}
 }
 
+// neverInUse keeps fleet.Subnets.NIC to the subnets that can be read.
+func neverInUse(cloud.NIC) bool { return false }
+
 // subnetsInUse returns the known subnets that the Nodes' routes lead into.
 func (c *controller) subnetsInUse(view *fleet.View) []string {
 	inUse := sets.New[string]()
@@ -99,7 +102,7 @@ func (c *controller) subnetsInUse(view *fleet.View) []string {
 			continue
 		}
 		for _, t := range c.tables {
-			if nic, err := c.subnets.NIC(vm, t.NetworkID, func(cloud.NIC) bool { return false }); err == nil {
+			if nic, err := c.subnets.NIC(vm, t.NetworkID, neverInUse); err == nil {
 				inUse.Insert(nic.SubnetID)
 			}
 		}

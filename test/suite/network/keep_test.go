@@ -13,7 +13,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/yc-node/yc-node/test/fakecloud"
-	. "github.com/yc-node/yc-node/test/suite/support"
 )
 
 var _ = Describe("Keeping what works", func() {
