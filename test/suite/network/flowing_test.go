@@ -108,7 +108,9 @@ var _ = Describe("Traffic that does not flow", func() {
 	})
 
 	It("names the role that a table with a NAT gateway needs", func() {
-		suite.Cloud.RevokeRole(fakecloud.DefaultAccount, fakecloud.DefaultFolder, fakecloud.GatewayUser)
+		for _, role := range []string{fakecloud.GatewayUser, fakecloud.PublicAdmin} {
+			suite.Cloud.RevokeRole(fakecloud.DefaultAccount, fakecloud.DefaultFolder, role)
+		}
 		addNode(1)
 		start()
 		Eventually(suite.Messages("worker-1", "RouteFailed")).Should(ContainElement(ContainSubstring("vpc.gateways.user")))
