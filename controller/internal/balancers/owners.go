@@ -101,7 +101,7 @@ func (w *world) isDeckhouses(group *cloud.TargetGroup) bool {
 // whyNotOurs says why the balancer that has a Service's name cannot be adopted, or returns nil.
 func (w *world) whyNotOurs(namesake *cloud.Balancer) error {
 	if w.owner.Read(namesake.Labels) != cloud.Unmarked {
-		return fmt.Errorf("the balancer %s, which has its name, %s", namesake.Name, w.describeOwner(namesake.Labels))
+		return fmt.Errorf("the balancer %s, which has its name, %s", namesake.Name, control.DescribeOwner(w.owner, namesake.Labels))
 	}
 	hasOurGroup := slices.ContainsFunc(w.groups, func(group cloud.TargetGroup) bool { return w.ourGroups[group.Name] || w.isDeckhouses(&group) })
 	for _, attachment := range namesake.Groups {
@@ -111,13 +111,6 @@ func (w *world) whyNotOurs(namesake *cloud.Balancer) error {
 		}
 	}
 	return nil
-}
-
-func (w *world) describeOwner(labels map[string]string) string {
-	if name := labels[cloud.LabelCluster]; name != w.owner.Name {
-		return fmt.Sprintf("is labeled for the cluster %s. If that is this cluster, correct --cluster-name (the chart's controller.clusterName)", name)
-	}
-	return fmt.Sprintf("belongs to another cluster of the same name. Only if that one is gone for good, set --take-over-from=%s (the chart's controller.takeOverFrom)", cloud.UIDOf(labels))
 }
 
 func (w *world) suggestName(group *cloud.TargetGroup) string {
@@ -131,7 +124,7 @@ func (w *world) whyTaken(address, groupName string) error {
 	if i := slices.IndexFunc(w.groups, func(group cloud.TargetGroup) bool { return group.Name == groupName }); i >= 0 {
 		switch group := &w.groups[i]; {
 		case w.owner.Read(group.Labels) != cloud.Unmarked:
-			advice = "which " + w.describeOwner(group.Labels)
+			advice = "which " + control.DescribeOwner(w.owner, group.Labels)
 		case w.deckhouseCluster(group) != "":
 			advice = w.suggestName(group)
 		}

@@ -43,6 +43,18 @@ func SharedNameRow(about reason.Object, what string, labels map[string]string) R
 			"Only if this cluster replaces the other, which is gone for good, set --take-over-from=%s (the chart's controller.takeOverFrom).", what, cloud.UIDOf(labels))
 }
 
+// DescribeOwner says whose a resource is that has a cluster's label and is not ours, and what to do if that is wrong.
+func DescribeOwner(owner cloud.Owner, labels map[string]string) string {
+	name, uid := labels[cloud.LabelCluster], cloud.UIDOf(labels)
+	switch {
+	case name == owner.Name:
+		return fmt.Sprintf("belongs to another cluster of the same name. Only if that one is gone for good, set --take-over-from=%s (the chart's controller.takeOverFrom)", uid)
+	case uid == owner.UID:
+		return fmt.Sprintf("is labeled for the name %s, with this cluster's UID. If this cluster had that name, and is no copy of it, set --take-over-from=%s (the chart's controller.takeOverFrom)", name, uid)
+	}
+	return fmt.Sprintf("is labeled for the cluster %s. If that is this cluster, correct --cluster-name (the chart's controller.clusterName)", name)
+}
+
 // ccmLease is the last reading of the Lease that a cloud controller manager leads by.
 type ccmLease struct {
 	holder       string

@@ -49,9 +49,7 @@ func (f facts) Decide() []control.Row {
 			continue
 		}
 		rules := f.rulesFor(t.RouteTable)
-		if i := slices.IndexFunc(t.Routes, rules.hasOurName); i >= 0 {
-			rows = append(rows, control.SharedNameRow(about, fmt.Sprintf("the route for %s in the table %s", t.Routes[i].Prefix, t.ID), t.Routes[i].Labels))
-		}
+		rows = append(rows, f.ownerRows(t.RouteTable, rules)...)
 		d := rules.decide(t.RouteTable, claims, f.View, f.subnets, t.maxRoutes(f.Now))
 		write := control.Write{
 			Cloud: cloud.SetRoutes{Table: t.RouteTable, Routes: d.routes},
@@ -82,6 +80,28 @@ func (f facts) Decide() []control.Row {
 		}
 	}
 	return rows
+}
+
+// ownerRows tells of routes that look like ours, and are left alone.
+func (f facts) ownerRows(table cloud.RouteTable, rules tableRules) (rows []control.Row) {
+	about := cloud.TableResource(table.ID)
+	describe := func(route cloud.Route) string {
+		return fmt.Sprintf("the route for %s in the table %s", route.Prefix, table.ID)
+	}
+	if i := slices.IndexFunc(table.Routes, rules.hasOurName); i >= 0 {
+		rows = append(rows, control.SharedNameRow(about, describe(table.Routes[i]), table.Routes[i].Labels))
+	}
+	for _, route := range table.Routes {
+		if f.isInside(route.Prefix) && f.owner.Read(route.Labels) == cloud.OtherName && f.leadsToANode(route) {
+			return append(rows, control.Warning(about, reason.RouteFailed,
+				"No change is made to %s, which leads to a Node of this cluster and %s.", describe(route), control.DescribeOwner(f.owner, route.Labels)))
+		}
+	}
+	return rows
+}
+
+func (f facts) leadsToANode(route cloud.Route) bool {
+	return slices.ContainsFunc(f.ByAddress(route.NextHop), func(vm *cloud.VM) bool { return f.NodeOf(vm) != nil })
 }
 
 // maxRoutes is rule 6. The quota is shared by a whole cloud and cannot be read, so the
@@ -137,6 +157,7 @@ func (f facts) noCIDRRow(node *corev1.Node) control.Row {
 	row := control.Waiting(fleet.About(node), "The Node gets no route, since it has no IPv4 pod CIDR. Start kube-controller-manager with --allocate-node-cidrs, "+
 		"and a --cluster-cidr that has room for it. The CNI must use that CIDR: for Cilium, set ipam.mode=kubernetes.")
 	row = row.WarnAfter(f.Intervals(6), reason.RouteFailed)
+	row.Topic = "pod CIDR"
 	row.Since = node.CreationTimestamp.Time
 	row.State = stateWaiting
 	return row

@@ -66,10 +66,9 @@ func (f facts) rulesFor(table cloud.RouteTable) tableRules {
 	r := tableRules{Rules: f.Rules, owner: f.owner}
 	toOurs, toOthers := 0, 0
 	for _, route := range table.Routes {
-		vms := f.ByAddress(route.NextHop)
 		switch {
-		case !r.lacksUID(route) || len(vms) == 0:
-		case slices.ContainsFunc(vms, func(vm *cloud.VM) bool { return f.NodeOf(vm) != nil }):
+		case !r.lacksUID(route) || len(f.ByAddress(route.NextHop)) == 0:
+		case f.leadsToANode(route):
 			toOurs++
 		default:
 			toOthers++

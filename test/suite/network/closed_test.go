@@ -86,13 +86,16 @@ var _ = Describe("Failing closed", func() {
 		Eventually(openNodePorts).Should(Equal([]int64{30081}))
 	})
 
-	It("says which cluster name Deckhouse's group suggests, and takes nothing under a wrong one", func() {
+	It("says which cluster name Deckhouse's group suggests, and takes no balancer under a wrong one", func() {
 		service := addDeckhouses(addNode(1))
 		addService("new", nil)
-		start("--controllers=load-balancers", "--cluster-name=production")
+		misnamed := start("--cluster-name=production")
 		Eventually(suite.Messages("worker-1", "TargetSkipped")).Should(ContainElement(ContainSubstring("suggests the cluster name prod,")))
 		expectEvent(service, "ServiceRefused", "suggests the cluster name prod,")
-		Expect(suite.Cloud.NetworkWrites()).To(BeEmpty())
+		Eventually(suite.Node("worker-1")).Should(beRouted())
+		Eventually(suite.Cloud.NetworkWrites).Should(ConsistOf(HavePrefix("Update table")))
+		misnamed.Kill()
+		Eventually(func() string { return run("plan", "--leader-elect=false").Stdout() }).Should(ContainSubstring("is labeled for the name production, with this cluster's UID"))
 	})
 
 	It("deletes the balancer of a Service that kubectl replace has made ClusterIP", func() {

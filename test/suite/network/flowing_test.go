@@ -92,6 +92,7 @@ var _ = Describe("Traffic that does not flow", func() {
 		suite.AddMachine(fakecloud.Spec{Name: "bare"})
 		addNode(1)
 		addNode(2)
+		Must(suite.Cluster.Client.CoreV1().ServiceAccounts("kube-public").Create(background, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "default"}}, metav1.CreateOptions{}))
 		pods := suite.Cluster.Client.CoreV1().Pods("kube-public")
 		for node, address := range map[string]string{"worker-1": "10.244.1.5", "worker-2": "10.0.0.77"} {
 			pod := Must(pods.Create(background, &corev1.Pod{

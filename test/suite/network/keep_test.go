@@ -35,18 +35,21 @@ var _ = Describe("Keeping what works", func() {
 	})
 
 	It("keeps the targets of Ready Nodes that a listing leaves out, also under a new leader", func() {
-		first, second, third := addNode(1), addNode(2), addNode(3)
-		addNode(4)
+		first, second, leaving := addNode(1), addNode(2), addNode(3)
+		// Enough for the listing to be trusted.
+		for n := range 4 {
+			addNode(4 + n)
+		}
 		addService("web", nil)
 		leader := start()
-		Eventually(targets).Should(HaveLen(4))
+		Eventually(targets).Should(HaveLen(7))
 		suite.Cloud.SetFaults(fakecloud.Faults{HiddenFromList: []string{first.ID(), second.ID()}})
-		suite.ExpectThroughListings(4, targets, HaveLen(4))
+		suite.ExpectThroughListings(4, targets, HaveLen(7))
 		leader.Kill()
 		start("--leader-elect=false")
-		suite.DeleteNode("worker-4")
-		Eventually(targets).Should(ConsistOf(ip(first), ip(second), ip(third)))
-		suite.ExpectThroughListings(4, targets, HaveLen(3))
+		suite.DeleteNode("worker-3")
+		Eventually(targets).ShouldNot(ContainElement(ip(leaving)))
+		suite.ExpectThroughListings(4, targets, HaveLen(6))
 	})
 
 	It("lets a subnet that it may not read hold up only the Node that needs it", func() {

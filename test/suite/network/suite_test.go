@@ -4,6 +4,7 @@ package network_test
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -19,7 +20,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/yc-node/yc-node/test/fakecloud"
 	"github.com/yc-node/yc-node/test/harness"
@@ -171,9 +174,16 @@ func addService(name string, change func(*corev1.Service), annotations ...string
 	return Must(services().Create(background, service, metav1.CreateOptions{}))
 }
 
+// patch names the version that it read. A patch that the API server must try twice leaks the NodePort that it asks for.
 func patch(name, body string) {
 	GinkgoHelper()
-	Must(services().Patch(background, name, types.StrategicMergePatchType, []byte(body), metav1.PatchOptions{}))
+	Expect(retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		before := Must(json.Marshal(Must(services().Get(background, name, metav1.GetOptions{}))))
+		var after corev1.Service
+		Expect(json.Unmarshal(Must(strategicpatch.StrategicMergePatch(before, []byte(body), after)), &after)).To(Succeed())
+		_, err := services().Update(background, &after, metav1.UpdateOptions{})
+		return err
+	})).To(Succeed())
 }
 
 func deleteService(name string) {
