@@ -80,7 +80,7 @@ func (w *world) findTargets() targets {
 		if !w.isEligible(node) {
 			continue
 		}
-		if fleet.Identity(node).NamesVM() && w.ByID(w.VMID(node)) == nil && fleet.IsReady(node) {
+		if w.IsUnlisted(node) {
 			t.unlisted = append(t.unlisted, node.Name)
 		}
 		vm := w.VM(node)
@@ -154,7 +154,7 @@ func (d *decider) skip(s skipped) {
 		why = d.whyTaken(s.address, s.group)
 	}
 	row := control.Warning(fleet.About(s.node), reason.TargetSkipped, "The Node is not a target of the load balancers, since %s", control.Sentence(why))
-	if slices.Contains(d.targets.unlisted, s.node.Name) {
+	if d.IsUnlisted(s.node) {
 		row.Message = "The Node keeps the target that it has, if any, only while it is Ready, since " + control.Sentence(why)
 		row = d.WarnUnlessBrief(row, reason.TargetSkipped)
 	}

@@ -73,6 +73,11 @@ func (v *View) VM(node *corev1.Node) *cloud.VM {
 	return vm
 }
 
+// IsUnlisted is true for a Ready Node whose VM the listings lack. One listing can leave a running VM out.
+func (v *View) IsUnlisted(node *corev1.Node) bool {
+	return Identity(node).NamesVM() && v.vms[v.VMID(node)] == nil && IsReady(node)
+}
+
 // NodeOf returns the Node that has the best claim to a VM, selected or not, or nil.
 func (v *View) NodeOf(vm *cloud.VM) *corev1.Node {
 	for _, node := range v.claims[vm.ID] {

@@ -181,7 +181,11 @@ func (t turn) cannotGo(node *corev1.Node) (control.Row, bool) {
 	case errors.Is(notTied, fleet.ErrInDoubt), t.NodesErr != nil:
 		return t.Unreadable(t.waitsFor("its VM and the other Nodes to be known: "+cmp.Or(notTied, t.NodesErr).Error()), reason.RebootHeld), true
 	case notTied != nil:
-		return control.Waiting(t.about(), "The Node is not rebooted, since it is not tied to a VM: %v.", notTied).WarnAfter(0, reason.NodeNotTied), true
+		row := control.Waiting(t.about(), "The Node is not rebooted, since it is not tied to a VM: %v.", notTied)
+		if t.IsUnlisted(node) {
+			return t.Unreadable(row, reason.NodeNotTied), true
+		}
+		return row.WarnAfter(0, reason.NodeNotTied), true
 	case t.Fleet.LeftToClusterAPI(node):
 		return control.Waiting(t.about(), "The Node is not rebooted, since Cluster API owns it, and fails a Machine for good when its VM restarts. "+
 			"Replace the Machine, or set --manage-cluster-api-nodes (the chart's controller.manageClusterAPINodes).").WarnAfter(0, reason.RebootHeld), true

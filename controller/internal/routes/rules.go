@@ -111,7 +111,11 @@ func (r tableRules) decide(table cloud.RouteTable, claims []claim, view *fleet.V
 	for _, c := range claims {
 		vm := view.VM(c.node)
 		if vm == nil {
-			if err := view.WhyNoVM(c.node); err != nil {
+			err := view.WhyNoVM(c.node)
+			if err != nil && view.IsUnlisted(c.node) {
+				err = fleet.UnreadError{Err: err}
+			}
+			if err != nil {
 				d.outcomes[c.node.Name] = outcome{err: err}
 			}
 			continue

@@ -224,7 +224,12 @@ func (w *world) isNeeded(m *machine) bool {
 	isHere := func(p *pod) bool { return p.machine == m }
 	isLastTarget := w.couldBeTarget(m) && w.hasOtherTarget(m) &&
 		!slices.ContainsFunc(without(w.machines, m), func(other *machine) bool { return w.couldBeTarget(other) && !w.isLost(other) })
-	return isLastTarget || w.hasOnlyUsefulReplica(m) || w.wouldCut(m, true, isHere) != nil || w.wouldCut(m, false, isHere) != nil
+	// With no way in from outside, a Service still has its clients in the cluster.
+	hasLastPods := slices.ContainsFunc(w.podsOn(m), func(p *pod) bool {
+		return p.kind == replicaSet && p.replicas > 1 && w.isBehindBalancer(p) &&
+			!slices.ContainsFunc(w.machines, func(other *machine) bool { return other != m && !w.isLost(other) && w.fits(p.app, other) })
+	})
+	return isLastTarget || hasLastPods || w.hasOnlyUsefulReplica(m) || w.wouldCut(m, true, isHere) != nil || w.wouldCut(m, false, isHere) != nil
 }
 
 // hasOnlyUsefulReplica is true where a Local Service's other pods run on Nodes that are no targets. Only a person can move them.

@@ -113,6 +113,7 @@ func (w *world) stopVM(m *machine, by string) {
 	w.logf("%s stops: %s", m, by)
 	w.operations = append(w.operations, &operation{id: w.next("op"), resource: m.id, description: by, beganAt: time.Now(), done: true})
 	m.stoppedBy, w.surprisedAt = by, time.Now()
+	m.evictedIn = nil // A drain that this cuts short was not stuck, and the stop ends its bystanders anyway.
 	w.powerOff(m, stopped)
 }
 
