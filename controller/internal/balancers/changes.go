@@ -22,16 +22,19 @@ func (d *decider) update(service *corev1.Service, balancer *cloud.Balancer, want
 		d.waitForCloud(about(service), balancer)
 		return
 	}
-	d.publish(service, balancer)
+	isOtherSubnet := balancer.Internal && balancer.SubnetID != "" && balancer.SubnetID != wanted.subnetID
+	isOtherType := balancer.Internal != (wanted.subnetID != "")
+	if !isOtherType || !staysClosed(service, balancer) {
+		d.publish(service, balancer)
+	}
 	if balancer.Stopped {
 		d.warn(service, reason.BalancerFailed, "Someone has stopped the load balancer. Start it with `yc load-balancer network-load-balancer start %s`.", balancer.ID)
 	}
-	const steps = "To change that, which drops the present address, set the Service's type to NodePort, wait for the balancer to go, and set it back."
-	isOtherSubnet := balancer.Internal && balancer.SubnetID != "" && balancer.SubnetID != wanted.subnetID
-	if balancer.Internal != (wanted.subnetID != "") || isOtherSubnet {
+	const steps = "To change that, which drops the present address, set the Service's type to NodePort, wait for the Event BalancerDeleted, and set the type back."
+	if isOtherType || isOtherSubnet {
 		// A port that was meant to be internal must not open on a public address.
-		d.warn(service, reason.AddressKept, "The Service asks for another type or subnet than its load balancer at %s has, so that gets no new port. %s", balancer.Address, steps)
-		d.writeLeastChange(service, balancer)
+		d.warn(service, reason.AddressKept, "The Service asks for another type or subnet, and its %s load balancer at %s %s. %s", kindOf(balancer), balancer.Address, describeHeld(service, balancer), steps)
+		d.hold(service, balancer)
 		return
 	}
 	after := *balancer
@@ -61,6 +64,60 @@ func (d *decider) addressFor(service *corev1.Service, wanted request) string {
 	return last.String()
 }
 
+func kindOf(balancer *cloud.Balancer) string {
+	if balancer.Internal {
+		return "internal"
+	}
+	return "public"
+}
+
+// staysClosed is true for a public balancer that carries nothing worth keeping: it has no groups, or nobody was told its address.
+func staysClosed(service *corev1.Service, balancer *cloud.Balancer) bool {
+	return !balancer.Internal && (len(balancer.Groups) == 0 || publishedAddress(service) == "")
+}
+
+func describeHeld(service *corev1.Service, balancer *cloud.Balancer) string {
+	if staysClosed(service, balancer) {
+		return "gets no targets"
+	}
+	return "gets no new port, and still takes traffic on those that it has"
+}
+
+// hold is for a Service that is refused, or asks for another type, and so may want to be private.
+func (d *decider) hold(service *corev1.Service, balancer *cloud.Balancer) {
+	switch {
+	case !staysClosed(service, balancer):
+		d.writeLeastChange(service, balancer)
+	case len(balancer.Groups) > 0:
+		d.detach(about(service), balancer, ", which is public, and not what its Service asks for")
+	}
+}
+
+// closeOldNodePorts is rule 5 while the groups cannot be listed. It does not depend on them.
+func (w *world) closeOldNodePorts() []control.Row {
+	if !w.lacksOnlyGroups {
+		return nil
+	}
+	d := &decider{world: w}
+	for i := range w.balancers {
+		balancer := &w.balancers[i]
+		if w.owner.Read(balancer.Labels) != cloud.Ours || len(balancer.Groups) == 0 {
+			continue
+		}
+		service, after := w.serviceOf(balancer), *balancer
+		after.Listeners = nil
+		if service != nil && wantsBalancer(service) {
+			after.Listeners = stillItsOwn(balancer.Listeners, service)
+		}
+		if len(after.Listeners) == 0 {
+			d.detach(cloud.BalancerResource(balancer.Name), balancer, ", since none of its NodePorts is still its Service's")
+		} else {
+			d.writeDifference(service, balancer, &after)
+		}
+	}
+	return d.rows
+}
+
 // writeLeastChange is for a balancer that cannot have what its Service asks for. It opens no port, but
 // still follows the Nodes and the Service's NodePorts. It reports whether there is anything to write.
 func (d *decider) writeLeastChange(service *corev1.Service, balancer *cloud.Balancer) bool {
@@ -70,7 +127,7 @@ func (d *decider) writeLeastChange(service *corev1.Service, balancer *cloud.Bala
 	if len(after.Listeners) == 0 {
 		// The last listener holds the address, so it stays, and leads nowhere.
 		if len(balancer.Groups) > 0 {
-			d.detach(about(service), balancer, ", since none of its NodePorts is still the Service's")
+			d.detach(about(service), balancer, ", since none of its NodePorts is still its Service's")
 		}
 		return len(balancer.Groups) > 0
 	}

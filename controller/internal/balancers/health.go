@@ -194,10 +194,10 @@ func (r *healthReader) ask(ctx context.Context, api *cloud.Cloud, balancer *clou
 func (d *decider) judgeHealth(by servedBy) {
 	h := healthOf(by.balancer, d.states)
 	counted := control.Row{About: about(by.service), State: stateWaiting}
-	if h.healthy > 0 {
+	if h.healthy > 0 && h.err == nil {
 		counted.State = stateReady
 	}
-	if h.isRead {
+	if h.isRead && h.err == nil {
 		counted.Measure = new(float64(h.healthy))
 	}
 	if !h.isRead || h.isUnsettled(d.Moment) {

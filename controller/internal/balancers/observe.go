@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -39,8 +40,10 @@ type Controller struct {
 	balancers []cloud.Balancer
 	groups    []cloud.TargetGroup
 	readErr   error
-	subnets   fleet.Subnets
-	seenSince map[cloud.Target]time.Time
+	// hasBalancers says that readErr, if any, is about the groups.
+	hasBalancers bool
+	subnets      fleet.Subnets
+	seenSince    map[cloud.Target]time.Time
 	// network is the targets', for doctor.
 	network string
 
@@ -58,9 +61,11 @@ type Controller struct {
 type history struct {
 	// goneAt is from when a listing that lacks its balancer can be believed.
 	goneAt time.Time
-	// lostAddress is one that the cloud would not give back, and refusedSince when it first refused.
-	lostAddress  string
-	refusedSince time.Time
+	// lostAddress is one that the cloud has released, and lookUp when to ask that next.
+	lostAddress string
+	lookUp      control.Backoff
+	// hasLostBalancer says that we have deleted its balancer, so its finalizer is ours to remove even if it is not served.
+	hasLostBalancer bool
 	// isUpdateRefused is true from a failed update of its balancer until a write succeeds.
 	isUpdateRefused bool
 	// published is the address that it had at the last pass.
@@ -70,7 +75,7 @@ type history struct {
 // Observe reads the cloud after each listing, and after each write.
 func (c *Controller) Observe(ctx context.Context, m control.Moment) control.Facts {
 	for _, ended := range m.Ended {
-		c.learn(ctx, ended, m)
+		c.learn(ended, m)
 	}
 	if m.Now.After(c.takenEnds) {
 		clear(c.taken)
@@ -93,6 +98,7 @@ func (c *Controller) Observe(ctx context.Context, m control.Moment) control.Fact
 	// The oldest Service comes first, and so gets the last of a quota.
 	w.services = slices.SortedStableFunc(slices.Values(w.services), func(a, b *corev1.Service) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
 	c.remember(w.services, m)
+	w.lacksOnlyGroups = c.hasBalancers && c.identity.Err == nil && w.servicesErr == nil
 	w.isPaused = c.isPaused
 	w.confirmErr = c.confirmErr
 	w.histories = c.histories
@@ -103,6 +109,7 @@ func (c *Controller) Observe(ctx context.Context, m control.Moment) control.Fact
 	c.recallTargets(w)
 	w.derive()
 	if w.readErr == nil {
+		c.lookUpAddresses(ctx, w)
 		c.rememberTargets(w)
 		c.health.read(ctx, c.env.Cloud, w)
 	}
@@ -133,7 +140,7 @@ func (c *Controller) rememberTargets(w *world) {
 }
 
 // learn takes what only a write's result can tell.
-func (c *Controller) learn(ctx context.Context, ended control.Attempt, m control.Moment) {
+func (c *Controller) learn(ended control.Attempt, m control.Moment) {
 	if taken := cloud.TakenTargets(ended.Err); len(taken) > 0 {
 		maps.Copy(c.taken, taken)
 		c.takenEnds = m.Now.Add(m.LongestWait())
@@ -153,35 +160,40 @@ func (c *Controller) learn(ctx context.Context, ended control.Attempt, m control
 	case request.After != nil && meaning != cloud.Contended && meaning != cloud.Throttled:
 		h.isUpdateRefused = ended.Err != nil
 	}
-	switch {
-	case ended.Err == nil:
-		h.refusedSince = time.Time{}
-	case request.After != nil && request.After.Address == h.published && cloud.RefusesAddress(ended.Err):
-		h.refusedSince = cmp.Or(h.refusedSince, m.Now)
-		if c.isLost(ctx, request.After, m.Now.Sub(h.refusedSince) >= m.Intervals(createShowsWithinIntervals)) {
-			h.lostAddress = request.After.Address
-		}
-	}
+	h.hasLostBalancer = request.After == nil
 	c.histories[uid] = h
 }
 
-// isLost judges an address that the cloud has refused. The balancer that had it may still be
-// letting go of it, so a reserved one is never given up, and one that cannot be looked up only after a while.
-func (c *Controller) isLost(ctx context.Context, balancer *cloud.Balancer, hasWaited bool) bool {
-	if balancer.Internal {
-		return hasWaited
+// lookUpAddresses asks whether a public address that no balancer has is gone for good. Any other is asked for
+// again, since it may be reserved, or its balancer may be in another folder or still letting go of it.
+func (c *Controller) lookUpAddresses(ctx context.Context, w *world) {
+	isListed := map[string]bool{}
+	for _, balancer := range w.balancers {
+		isListed[balancer.Address] = true
 	}
-	isReserved, err := c.env.Cloud.IsReserved(ctx, balancer.Address)
-	if err != nil {
-		return cloud.MeaningOf(err) == cloud.NotFound || cloud.MeaningOf(err) == cloud.Denied && hasWaited
+	lookups := 0
+	for _, service := range w.services {
+		h := c.histories[service.UID]
+		address, err := netip.ParseAddr(h.published)
+		switch {
+		case err != nil || address.IsPrivate() || isListed[h.published] || !wantsBalancer(service) || !c.rules.serves(service):
+			h.lookUp = control.Backoff{}
+		case h.lostAddress != h.published && h.lookUp.IsDue(w.Now) && lookups < mostEarlyReads:
+			lookups++
+			h.lookUp = h.lookUp.Failed(w.Now, w.Intervals(1), w.LongestWait())
+			if _, err := c.env.Cloud.IsReserved(ctx, h.published); cloud.MeaningOf(err) == cloud.NotFound {
+				h.lostAddress = h.published
+			}
+		}
+		c.histories[service.UID] = h
 	}
-	return !isReserved
 }
 
 // read lists the balancers first, so that every group which one of them names is listed too.
 func (c *Controller) read(ctx context.Context, now time.Time) {
 	c.balancers, c.readErr = c.env.Cloud.Balancers(ctx, c.rules.FolderID)
-	if c.readErr == nil {
+	c.hasBalancers = c.readErr == nil
+	if c.hasBalancers {
 		c.groups, c.readErr = c.env.Cloud.TargetGroups(ctx, c.rules.FolderID)
 	}
 	if c.readErr != nil {

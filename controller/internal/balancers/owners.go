@@ -2,6 +2,7 @@ package balancers
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -9,6 +10,7 @@ import (
 
 	"github.com/yc-node/yc-node/controller/internal/cloud"
 	"github.com/yc-node/yc-node/controller/internal/control"
+	"github.com/yc-node/yc-node/internal/reason"
 )
 
 // This file is rule 2: which balancers and groups are this cluster's.
@@ -31,7 +33,7 @@ func (w *world) findOurGroups() map[string]bool {
 
 // servesUs judges a group that has no cluster's UID: by the balancers that use it, and then by its targets.
 func (w *world) servesUs(group *cloud.TargetGroup) bool {
-	if slices.ContainsFunc(w.balancers, func(b cloud.Balancer) bool { return sendsTo(&b, group.ID) && w.isForOurService(&b) }) {
+	if slices.ContainsFunc(w.balancers, func(b cloud.Balancer) bool { return sendsTo(&b, group.ID) && w.serviceOf(&b) != nil }) {
 		return true
 	}
 	ours, others := 0, 0
@@ -48,8 +50,14 @@ func (w *world) servesUs(group *cloud.TargetGroup) bool {
 	return !w.inDoubt() && (ours > others || isUnused)
 }
 
-func (w *world) isForOurService(balancer *cloud.Balancer) bool {
-	return slices.ContainsFunc(w.services, func(service *corev1.Service) bool { return string(service.UID) == balancer.Labels[labelService] })
+// serviceOf returns the Service that a balancer is labeled for, or nil.
+func (w *world) serviceOf(balancer *cloud.Balancer) *corev1.Service {
+	for _, service := range w.services {
+		if string(service.UID) == balancer.Labels[labelService] {
+			return service
+		}
+	}
+	return nil
 }
 
 func (w *world) ownsBalancer(balancer *cloud.Balancer) bool {
@@ -58,7 +66,7 @@ func (w *world) ownsBalancer(balancer *cloud.Balancer) bool {
 		return true
 	case cloud.NameOnly:
 		// One with no groups and no Service is only reported, whoever's it is.
-		return len(balancer.Groups) == 0 || w.isForOurService(balancer) || slices.ContainsFunc(balancer.Groups, w.isOurAttachment)
+		return len(balancer.Groups) == 0 || w.serviceOf(balancer) != nil || slices.ContainsFunc(balancer.Groups, w.isOurAttachment)
 	default:
 		return false
 	}
@@ -121,13 +129,13 @@ func (w *world) suggestName(group *cloud.TargetGroup) string {
 // whyTaken is for a NIC in someone else's group. That group may carry all live traffic, so it never just says to leave it.
 func (w *world) whyTaken(address, groupName string) error {
 	advice := "which is not this cluster's, and a NIC can be in only one. Leave it there while that group's balancers need it, and label the Node " + corev1.LabelNodeExcludeBalancers
-	if i := slices.IndexFunc(w.groups, func(group cloud.TargetGroup) bool { return group.Name == groupName }); i >= 0 {
-		switch group := &w.groups[i]; {
-		case w.owner.Read(group.Labels) != cloud.Unmarked:
-			advice = "which " + control.DescribeOwner(w.owner, group.Labels)
-		case w.deckhouseCluster(group) != "":
-			advice = w.suggestName(group)
-		}
+	switch i := slices.IndexFunc(w.groups, func(group cloud.TargetGroup) bool { return group.Name == groupName }); {
+	case i < 0:
+		advice = "which is in another folder. If this cluster's balancers are there, correct --load-balancer-folder-id. If it is not this cluster's, label the Node " + corev1.LabelNodeExcludeBalancers
+	case w.owner.Read(w.groups[i].Labels) != cloud.Unmarked:
+		advice = "which " + control.DescribeOwner(w.owner, w.groups[i].Labels)
+	case w.deckhouseCluster(&w.groups[i]) != "":
+		advice = w.suggestName(&w.groups[i])
 	}
 	return fmt.Errorf("its address %s is in the target group %s, %s", address, groupName, advice)
 }
@@ -151,6 +159,26 @@ func (d *decider) reportSharedName() {
 	for i, balancer := range d.balancers {
 		if !d.ownsBalancer(&d.balancers[i]) {
 			report(control.SharedNameRow(cloud.BalancerResource(balancer.Name), "the load balancer "+balancer.Name, balancer.Labels), balancer.Labels)
+		}
+	}
+}
+
+// deckhouseName is the form of the names that nameOf gives.
+var deckhouseName = regexp.MustCompile(`^a[0-9a-f]{31}$`)
+
+// reportLeftovers tells of Deckhouse's balancers that have no Service to be adopted for, and still send to our Nodes.
+func (d *decider) reportLeftovers() {
+	for _, balancer := range d.balancers {
+		if d.owner.Read(balancer.Labels) != cloud.Unmarked || !deckhouseName.MatchString(balancer.Name) || !slices.ContainsFunc(balancer.Groups, d.isOurAttachment) {
+			continue
+		}
+		hasService := slices.ContainsFunc(d.services, func(service *corev1.Service) bool {
+			return nameOf(service.UID) == balancer.Name && (wantsBalancer(service) || hasFinalizer(service))
+		})
+		if !hasService && d.servicesErr == nil {
+			d.rows = append(d.rows, control.Warning(cloud.BalancerResource(balancer.Name), reason.BalancerLeft,
+				"The load balancer %s at %s has no Service, and still sends to this cluster's Nodes, whose NodePorts other Services may get. It has no label of ours, so it is left alone. %s",
+				balancer.Name, balancer.Address, howToDelete(&balancer)))
 		}
 	}
 }

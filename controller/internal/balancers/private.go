@@ -4,12 +4,15 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/netip"
 	"path"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/cloud-provider/service/helpers"
+
+	"github.com/yc-node/yc-node/internal/cli"
 )
 
 // This file finds the ways in which a Service can ask not to be open to all. Charts carry those of
@@ -29,7 +32,8 @@ func hasAnySuffix(name string, suffixes ...string) bool {
 }
 
 func isAboutBalancers(key string) bool {
-	return slices.ContainsFunc([]string{"load-balancer", "loadbalancer", "yandex", "lb-", "lb.", "lb/"}, func(word string) bool { return strings.Contains(key, word) })
+	words := []string{"load-balancer", "loadbalancer", "lb-", "-lb", "lb.", "lb/", "lbipam", "internallb", "yandex", "yc.io", "flant"}
+	return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(key, word) })
 }
 
 // asksForPrivate goes by the forms that clouds use, so that it also knows those that no list here names.
@@ -38,25 +42,37 @@ func asksForPrivate(key, value string) bool {
 	switch {
 	case !isAboutBalancers(key):
 		return false
-	case hasAnySuffix(name, "type", "scheme", "network", "visibility", "class"):
-		// AWS, GKE, Alibaba, IBM, DigitalOcean and Huawei, and ours under a mistyped prefix.
-		return slices.Contains([]string{"internal", "private", "intranet", "inner"}, value)
-	case hasAnySuffix(name, "internal", "private", "internal-load-balancer", "internal-vpc", "disable-public-network"):
-		// AWS, Azure, OpenStack, Oracle, Scaleway, Baidu and Hetzner.
+	case hasAnySuffix(name, "internal", "private", "internal-load-balancer", "internal-lb", "internallb", "internal-vpc", "disable-public-network"):
+		// As in AWS, Azure, OpenStack and Hetzner.
 		return isOn(value)
+	case hasAnySuffix(name, "type", "scheme", "network", "visibility", "class", "pool"):
+		// As in AWS, GKE and Alibaba, and ours under a mistyped prefix.
+		return slices.Contains([]string{"internal", "private", "intranet", "inner"}, value)
+	case name == "ips" || hasAnySuffix(name, "loadbalancerips", "load-balancer-ips"):
+		// As in MetalLB and Cilium.
+		return slices.ContainsFunc(cli.SplitList(value), func(text string) bool {
+			address, err := netip.ParseAddr(text)
+			return err == nil && address.IsPrivate()
+		})
+	case name == "elb.autocreate":
+		return strings.Contains(value, `"inner"`)
 	}
-	// Tencent, and Deckhouse's under a mistyped prefix.
-	return hasAnySuffix(name, "internal-subnetid", "listener-subnet-id") && value != ""
+	// Tencent's, and ours or Deckhouse's under a mistyped prefix.
+	isOurSubnet := name == "subnet-id" && (strings.Contains(key, "yandex") || strings.Contains(key, "yc.io"))
+	return (isOurSubnet || hasAnySuffix(name, "internal-subnetid", "listener-subnet-id")) && value != ""
 }
 
-// limitsSources knows the keys of Azure, AWS, DigitalOcean, Linode and Alibaba, and upstream's under another prefix.
+// limitsSources knows other clouds' lists of sources and firewalls, and upstream's under another prefix.
 func limitsSources(key, value string) bool {
 	name := path.Base(key)
-	if strings.HasSuffix(name, "loadbalancer-acl-status") {
+	switch {
+	case hasAnySuffix(name, "loadbalancer-acl-status", "loadbalancer-acl-type", "elb.acl-status", "elb.acl-type"):
 		return isOn(value)
+	case name == "src-ranges-policy":
+		return value == "deny"
 	}
-	isList := hasAnySuffix(name, "azure-allowed-ip-ranges", "azure-allowed-service-tags", "load-balancer-security-group-prefix-lists",
-		"loadbalancer-allow-rules", "loadbalancer-deny-rules", "loadbalancer-firewall-acl", "load-balancer-source-ranges")
+	isList := hasAnySuffix(name, "azure-allowed-ip-ranges", "azure-allowed-service-tags", "load-balancer-security-group-prefix-lists", "load-balancer-source-ranges",
+		"loadbalancer-allow-rules", "loadbalancer-deny-rules", "loadbalancer-firewall-acl", "loadbalancer-firewall-rules", "loadbalancer-firewall-id")
 	return isList && !slices.Contains([]string{"", "0.0.0.0/0", "cidr:0.0.0.0/0", "internet"}, value)
 }
 

@@ -56,9 +56,12 @@ func (d *decider) writeBalancer(object reason.Object, before, after *cloud.Balan
 		d.waitForCloud(object, before)
 		return
 	}
-	row := control.Writing(object, verb.Plain, control.Write{
-		Cloud: cloud.WriteBalancer{Folder: d.FolderID, Before: before, After: after}, Verb: verb, What: what, Change: why, Failure: reason.BalancerFailed,
-	})
+	write := control.Write{Cloud: cloud.WriteBalancer{Folder: d.FolderID, Before: before, After: after}, Verb: verb, What: what, Change: why, Failure: reason.BalancerFailed}
+	if opensToAll(before, after) {
+		// It may have asked to be private since the cache last heard of it.
+		write.Requires = cluster.ServiceUnchanged{Service: d.serviceOf(after)}
+	}
+	row := control.Writing(object, verb.Plain, write)
 	// These two cut traffic, and a cache may be behind.
 	mayDelete := d.areServicesConfirmed && d.isPauseConfirmed
 	row.Unconfirmed = verb == detach && !d.areServicesConfirmed || verb == control.Delete && !mayDelete
@@ -67,6 +70,17 @@ func (d *decider) writeBalancer(object reason.Object, before, after *cloud.Balan
 		row = d.Unreadable(row, reason.ReadFailed)
 	}
 	d.add("balancer", row)
+}
+
+// opensToAll reports whether a write lets traffic in on a public port that had none.
+func opensToAll(before, after *cloud.Balancer) bool {
+	if after == nil || after.Internal || len(after.Groups) == 0 {
+		return false
+	}
+	isNew := func(listener cloud.Listener) bool {
+		return !slices.ContainsFunc(before.Listeners, func(present cloud.Listener) bool { return present.Name == listener.Name })
+	}
+	return before == nil || len(before.Groups) == 0 || slices.ContainsFunc(after.Listeners, isNew)
 }
 
 // waitForCloud is for a balancer that is being created, started, stopped or deleted.

@@ -55,9 +55,11 @@ type world struct {
 
 	// readErr is set where there is nothing to decide from, and servicesErr where the Services may be out of date.
 	readErr, servicesErr error
-	services             []*corev1.Service
-	balancers            []cloud.Balancer
-	groups               []cloud.TargetGroup
+	// lacksOnlyGroups says that readErr is about the groups, and that the rest is current.
+	lacksOnlyGroups bool
+	services        []*corev1.Service
+	balancers       []cloud.Balancer
+	groups          []cloud.TargetGroup
 	// beingCreated has the name of each group whose write has not ended, and whether that is a create.
 	beingCreated map[string]bool
 	// seenSince says when each target of any group was first read. It is zero for those of the first reading.
@@ -154,7 +156,7 @@ func (r Rules) serves(service *corev1.Service) bool {
 // Decide gives the next write of each Service, balancer and group that needs one.
 func (w *world) Decide() []control.Row {
 	if w.readErr != nil {
-		return append(w.unreadable(), w.incidents...)
+		return slices.Concat(w.unreadable(), w.closeOldNodePorts(), w.incidents)
 	}
 	d := &decider{world: w, rows: slices.Clone(w.incidents)}
 	ours, byName := w.ourBalancers(), map[string]*cloud.Balancer{}
@@ -174,6 +176,7 @@ func (w *world) Decide() []control.Row {
 		d.leave(cloud.BalancerResource(ours[uid].Name), ours[uid], "its Service is gone")
 	}
 	d.reportSharedName()
+	d.reportLeftovers()
 	d.decideGroups(needsGroups)
 	for _, service := range d.lackingTargets {
 		d.waitForTargets(service)
@@ -183,7 +186,7 @@ func (w *world) Decide() []control.Row {
 
 // decideService reports whether the Service needs targets. namesake is the balancer that has its name, whoever's it is.
 func (d *decider) decideService(service *corev1.Service, balancer, namesake *cloud.Balancer) (needsGroups bool) {
-	if balancer == nil && !d.serves(service) {
+	if balancer == nil && !d.serves(service) && (wantsBalancer(service) || !d.histories[service.UID].hasLostBalancer) {
 		return false
 	}
 	var notOurs error
@@ -209,13 +212,14 @@ func (d *decider) decideService(service *corev1.Service, balancer, namesake *clo
 	}
 	switch {
 	case notOurs != nil:
-		d.warn(service, reason.ServiceRefused, "The Service's load balancer is left as it is, and still takes traffic: %s", control.Sentence(notOurs))
+		d.warn(service, reason.ServiceRefused, "The Service's load balancer is left as it is, and does not follow its NodePorts, which other Services may get: %s", control.Sentence(notOurs))
 		return false
 	case err != nil && balancer == nil && namesake == nil:
 		d.warn(service, reason.ServiceRefused, "The Service gets no load balancer: %s", control.Sentence(err))
+		d.withdrawLostAddress(service)
 		return false
 	case err != nil:
-		d.warn(service, reason.ServiceRefused, "The Service's load balancer gets no new port, and still takes traffic on those that it has: %s", control.Sentence(err))
+		d.warn(service, reason.ServiceRefused, "The Service's load balancer %s: %s", describeHeld(service, cmp.Or(balancer, namesake)), control.Sentence(err))
 	}
 	d.count(service, balancer)
 	lacksFinalizer := !hasFinalizer(service) && d.serves(service)
@@ -231,7 +235,7 @@ func (d *decider) decideService(service *corev1.Service, balancer, namesake *clo
 	case balancer == nil:
 		d.create(service, wanted)
 	case err != nil:
-		d.writeLeastChange(service, balancer)
+		d.hold(service, balancer)
 	default:
 		d.update(service, balancer, wanted)
 	}
@@ -259,6 +263,10 @@ func (d *decider) create(service *corev1.Service, wanted request) {
 		d.lackingTargets = append(d.lackingTargets, service)
 		return
 	}
+	if after.Address != wanted.address && cloud.RefusesAddress(d.Attempt(cloud.BalancerResource(after.Name)).Err) {
+		d.warn(service, reason.AddressKept, "The Service keeps asking for its last address, %s. If its load balancer is in another folder, correct --load-balancer-folder-id. "+
+			"To give that address up, name another in spec.loadBalancerIP, or set the Service's type to NodePort and back.", after.Address)
+	}
 	kind := "external"
 	if after.Internal {
 		kind = "internal"
@@ -281,6 +289,15 @@ func (d *decider) publish(service *corev1.Service, balancer *cloud.Balancer) {
 	after := service.DeepCopy()
 	after.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: balancer.Address}}
 	d.writeService(after, "publish", publish, reason.AddressPublished, "the Service's address, "+balancer.Address)
+}
+
+// withdrawLostAddress keeps DNS from pointing at an address that the cloud may give to anyone.
+func (d *decider) withdrawLostAddress(service *corev1.Service) {
+	if address := publishedAddress(service); address != "" && address == d.histories[service.UID].lostAddress {
+		after := service.DeepCopy()
+		after.Status.LoadBalancer.Ingress = nil
+		d.writeService(after, "withdraw", remove, reason.ServiceUpdated, "the address "+address+" from the Service, since the cloud has released it")
+	}
 }
 
 // release is rule 6, for a Service that is being deleted or has another type now.
@@ -327,9 +344,7 @@ func (d *decider) removeFinalizer(service *corev1.Service) {
 // leave is rule 7. The balancer loses its groups, since its NodePorts may go to another tenant.
 func (d *decider) leave(object reason.Object, balancer *cloud.Balancer, why string) {
 	d.rows = append(d.rows, control.Warning(object, reason.BalancerLeft,
-		"The load balancer %s at %s is not deleted, since %s. It gets no targets, and is still billed. "+
-			"To remove it by hand, reserve its address if you still want that, and run `yc load-balancer network-load-balancer delete %s`.",
-		balancer.Name, balancer.Address, why, balancer.ID))
+		"The load balancer %s at %s is not deleted, since %s. It gets no targets, and is still billed. %s", balancer.Name, balancer.Address, why, howToDelete(balancer)))
 	switch {
 	case len(balancer.Groups) > 0:
 		d.detach(object, balancer, "")
@@ -338,6 +353,14 @@ func (d *decider) leave(object reason.Object, balancer *cloud.Balancer, why stri
 		after.Labels = d.owner.Mark(balancer.Labels)
 		d.writeBalancer(object, balancer, &after, adopt, reason.BalancerAdopted, fmt.Sprintf("the load balancer %s at %s, by changing its labels", balancer.Name, balancer.Address))
 	}
+}
+
+func howToDelete(balancer *cloud.Balancer) string {
+	steps := "reserve its address if you still want that,"
+	if balancer.Protected {
+		steps += " turn its deletion protection off,"
+	}
+	return fmt.Sprintf("To remove it by hand, %s and run `yc load-balancer network-load-balancer delete %s`.", steps, balancer.ID)
 }
 
 func (d *decider) detach(object reason.Object, balancer *cloud.Balancer, why string) {

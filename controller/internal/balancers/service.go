@@ -71,7 +71,7 @@ func (r Rules) requestOf(service *corev1.Service, network string) (request, erro
 	wanted.address, addressErr = addressOf(service)
 	wanted.listeners, listenersErr = listenersOf(service)
 	wanted.check, checkErr = r.checkOf(service)
-	return wanted, cmp.Or(subnetErr, checkPrivacy(service, wanted.subnetID != ""), checkSpec(service), r.checkAnnotations(service, network), addressErr, listenersErr, checkErr)
+	return wanted, cmp.Or(subnetErr, checkPrivacy(service, wanted.subnetID != ""), checkSpec(service), checkAnnotations(service, network, wanted.subnetID != ""), addressErr, listenersErr, checkErr)
 }
 
 func annotation(service *corev1.Service, key string) string {
@@ -91,27 +91,24 @@ func checkSpec(service *corev1.Service) error {
 }
 
 // checkAnnotations refuses a key that it does not know, since a mistyped one could make an internal Service public.
-func (r Rules) checkAnnotations(service *corev1.Service, network string) error {
+func checkAnnotations(service *corev1.Service, network string, isInternal bool) error {
 	for _, key := range slices.Sorted(maps.Keys(service.Annotations)) {
 		if key == deckhouseGroupPrefix {
 			return fmt.Errorf("the annotation %s is not supported: all Services share their targets. Remove it, and use externalTrafficPolicy: Local or --load-balancer-node-selector", key)
 		}
 		isAboutYandex := strings.HasPrefix(key, managedPrefix) || strings.HasPrefix(key, deckhousePrefix)
-		if isAboutYandex && !slices.Contains(knownAnnotations, key) {
-			return fmt.Errorf("the annotation %s is not known. Correct it by docs/load-balancers.md. A Service that does not ask for an internal balancer gets %s", key, r.defaultKind())
+		switch {
+		case !isAboutYandex || slices.Contains(knownAnnotations, key):
+		case isInternal:
+			return fmt.Errorf("the annotation %s is not known. Correct it by docs/load-balancers.md, or remove it: the Service is internal without it", key)
+		default:
+			return fmt.Errorf("the annotation %s is not known, and without it the Service would be public. Correct it by docs/load-balancers.md", key)
 		}
 	}
 	if asked := annotation(service, deckhouseNetwork); asked != "" && network != "" && asked != network {
 		return fmt.Errorf("the annotation %s names %.40q, but all Services share targets in the network %s. Remove it, or set --load-balancer-network-id", deckhouseNetwork, asked, network)
 	}
 	return nil
-}
-
-func (r Rules) defaultKind() string {
-	if r.DefaultSubnetID != "" {
-		return "one all the same, unless it asks for an external one"
-	}
-	return "a public address"
 }
 
 // oneValue returns a setting that can be given in two places, which must then agree.

@@ -48,6 +48,9 @@ func TestRequestOf(t *testing.T) {
 
 		{annotations: "k/load-balancer-source-ranges=0.0.0.0/0", change: func(s *spec) { s.LoadBalancerSourceRanges = []string{"10.0.0.0/8"} }, want: "security group first"},
 		{annotations: "k/load-balancer-source-ranges=everyone", want: "security group first"},
+		{annotations: "k/vultr-loadbalancer-firewall-rules=10.0.0.0/8,80", want: "security group first"},
+		{annotations: "kubernetes.io/elb.acl-type=white", want: "security group first"},
+		{annotations: "y/internal=true;y/load-balancer-type=internal;y/subnet-id=a", want: "internal without it"},
 		{annotations: "k/azure-allowed-ip-ranges=10.0.0.0/8", want: "security group first"},
 		{annotations: "k/aws-load-balancer-scheme=internal;y/load-balancer-type=external", defaultSubnet: "b", want: "asks for a private balancer"},
 		{annotations: "y/load-balancer-type=private", want: "internal or external"},
@@ -87,6 +90,8 @@ func TestNoSpellingOfPrivateGetsAPublicAddress(t *testing.T) {
 		"k/oci-load-balancer-internal=true", "oci-network-load-balancer.oraclecloud.com/internal=true", "k/alibaba-cloud-loadbalancer-address-type=intranet",
 		"service.kubernetes.io/ibm-load-balancer-cloud-provider-ip-type=private", "k/cce-load-balancer-internal-vpc=true", "k/do-loadbalancer-network=INTERNAL",
 		"service.kubernetes.io/qcloud-loadbalancer-internal-subnetid=subnet-1", "k/scw-loadbalancer-private=true", "load-balancer.hetzner.cloud/disable-public-network=true",
+		"lb.stackit.cloud/internal-lb=true", "yawol.stackit.cloud/internalLB=true", `kubernetes.io/elb.autocreate={"type":"inner"}`, "flant.com/listener-subnet-id=a", "yc.io/subnet-id=a",
+		"metallb.io/loadBalancerIPs=10.128.0.50", "lbipam.cilium.io/ips=192.0.2.1, 10.128.0.51", "metallb.universe.tf/address-pool=internal",
 		"yandex.cloud.io/load-balancer-type=internal", "load-balancer-type=internal", "yandex.cpi.flant.io/listener-subnet-id=a", "d/loadbalancer-internal=", "y/load-balancer-typ=internal",
 	} {
 		_, err := Rules{}.requestOf(serviceWith(text, nil), "net")
@@ -107,6 +112,7 @@ func TestWhatIsPublicOrUnrelatedIsNotInTheWay(t *testing.T) {
 		"networking.gke.io/load-balancer-type=External", "k/openstack-internal-load-balancer=false", "yandex.cloud.io/load-balancer-type=external",
 		"load-balancer.hetzner.cloud/use-private-ip=true", "load-balancer.hetzner.cloud/disable-private-ingress=true", "k/azure-allowed-service-tags=Internet",
 		"external-dns.alpha.kubernetes.io/internal-hostname=a.example", "example.com/internal=true", "example.com/type=internal", "k/do-loadbalancer-name=internal",
+		"metallb.io/loadBalancerIPs=192.0.2.1", "metallb.universe.tf/address-pool=public", "loadbalancer.openstack.org/subnet-id=a",
 	} {
 		if _, err := (Rules{}).requestOf(serviceWith(text, nil), "net"); err != nil {
 			t.Errorf("%q: got %v", text, err)

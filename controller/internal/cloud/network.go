@@ -44,6 +44,9 @@ func (r Route) Equal(other Route) bool {
 	return r.Prefix == other.Prefix && r.NextHop == other.NextHop && maps.Equal(r.Labels, other.Labels)
 }
 
+// IsToGateway reports whether the next hop is a gateway's ID.
+func (r Route) IsToGateway() bool { return r.read.GetGatewayId() != "" }
+
 func (r Route) message() *vpcpb.StaticRoute {
 	if r.read != nil {
 		return r.read
@@ -84,7 +87,7 @@ func (r SetRoutes) On() reason.Object { return TableResource(r.Table.ID) }
 // Role implements Request.
 func (r SetRoutes) Role() string {
 	// A gateway's route is sent again with the others.
-	if slices.ContainsFunc(r.Routes, func(route Route) bool { return route.read.GetGatewayId() != "" }) {
+	if slices.ContainsFunc(r.Routes, Route.IsToGateway) {
 		return RoleRoutes + ", with vpc.gateways.user for the table's NAT gateway,"
 	}
 	return RoleRoutes

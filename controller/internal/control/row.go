@@ -93,6 +93,9 @@ type Write struct {
 	Cloud   cloud.Request
 	Cluster cluster.Request
 
+	// Requires, if set, is checked just before the write is sent.
+	Requires cluster.Precondition
+
 	// Verb and What make a sentence, as in "create" and "the load balancer a1".
 	Verb Verb
 	What string

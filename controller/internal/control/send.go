@@ -16,6 +16,11 @@ const shortestPoll = 100 * time.Millisecond
 // send is the one place that writes. It returns when the write has ended, and tells
 // accepted the ID of its operation meanwhile.
 func (l *ledger) send(ctx context.Context, write Write, accepted func(operation string)) error {
+	if write.Requires != nil {
+		if err := write.Requires.Check(ctx, l.env.Cluster); err != nil {
+			return err
+		}
+	}
 	if write.Cluster != nil {
 		return l.fence(ctx, func(ctx context.Context) error { return write.Cluster.Send(ctx, l.env.Cluster) })
 	}

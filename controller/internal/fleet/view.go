@@ -117,7 +117,7 @@ func (v *View) notListed(node *corev1.Node) error {
 	case !v.Lists(identity.Folder):
 		return fmt.Errorf("its VM %s is in folder %.60s, which --folder-id does not list", identity.VM(), identity.Folder)
 	}
-	return fmt.Errorf("its VM %s no longer exists in folder %s. If it was deleted, the pruner removes the Node", identity.VM(), identity.Folder)
+	return fmt.Errorf("its VM %s is not in the listing of folder %s. If it was deleted, the pruner removes the Node", identity.VM(), identity.Folder)
 }
 
 // ErrInDoubt is the error of a tie that cannot be judged for now. The listing has a Warning of its own.

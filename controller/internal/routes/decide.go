@@ -88,7 +88,7 @@ func (f facts) ownerRows(table cloud.RouteTable, rules tableRules) (rows []contr
 	describe := func(route cloud.Route) string {
 		return fmt.Sprintf("the route for %s in the table %s", route.Prefix, table.ID)
 	}
-	if i := slices.IndexFunc(table.Routes, rules.hasOurName); i >= 0 {
+	if i := slices.IndexFunc(table.Routes, rules.hasOurName); i >= 0 && !f.InDoubt() {
 		rows = append(rows, control.SharedNameRow(about, describe(table.Routes[i]), table.Routes[i].Labels))
 	}
 	for _, route := range table.Routes {

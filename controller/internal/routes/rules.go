@@ -57,8 +57,8 @@ func (r Rules) isInside(prefix netip.Prefix) bool {
 type tableRules struct {
 	Rules
 	owner cloud.Owner
-	// leavesUnmarked is set where the routes that have no cluster's UID are another cluster's.
-	leavesUnmarked bool
+	// These are set where the routes with only our name, or with only Deckhouse's label, are not known to be ours.
+	leavesNameOnly, leavesDeckhouses bool
 }
 
 // rulesFor judges the routes that have no UID together, by where they lead: one write labels them all.
@@ -74,7 +74,9 @@ func (f facts) rulesFor(table cloud.RouteTable) tableRules {
 			toOthers++
 		}
 	}
-	r.leavesUnmarked = toOurs == 0 && toOthers > 0 && !slices.Contains(f.owner.TakesOver, cloud.UnknownUID)
+	// Another cluster's VMs may be in a folder that is not listed. Deckhouse's routes name no cluster, and so need more against them.
+	r.leavesNameOnly = toOurs == 0
+	r.leavesDeckhouses = toOurs == 0 && toOthers > 0 && !slices.Contains(f.owner.TakesOver, cloud.UnknownUID)
 	return r
 }
 
@@ -87,17 +89,20 @@ func (r tableRules) lacksUID(route cloud.Route) bool {
 
 // isOurs is rule 1.
 func (r tableRules) isOurs(route cloud.Route) bool {
-	if r.lacksUID(route) {
-		return !r.leavesUnmarked
+	switch r.owner.Read(route.Labels) {
+	case cloud.Ours, cloud.TakenOver:
+		return r.isInside(route.Prefix)
+	case cloud.NameOnly:
+		return r.lacksUID(route) && !r.leavesNameOnly
+	default:
+		return r.lacksUID(route) && !r.leavesDeckhouses
 	}
-	marking := r.owner.Read(route.Labels)
-	return r.isInside(route.Prefix) && (marking == cloud.Ours || marking == cloud.TakenOver)
 }
 
 // hasOurName is true for another cluster's route that only its UID tells from ours.
 func (r tableRules) hasOurName(route cloud.Route) bool {
 	marking := r.owner.Read(route.Labels)
-	return marking == cloud.SameName || marking == cloud.NameOnly && r.isInside(route.Prefix) && r.leavesUnmarked
+	return marking == cloud.SameName || marking == cloud.NameOnly && r.isInside(route.Prefix) && r.leavesNameOnly
 }
 
 // decide applies rules 3 to 6. It adds routes only while the table has fewer than maxRoutes.
@@ -141,7 +146,18 @@ func (r tableRules) decide(table cloud.RouteTable, claims []claim, view *fleet.V
 		}
 		d.outcomes[c.node.Name] = outcome{isRouted, err}
 	}
+	d.labelTheRest(r)
 	return d
+}
+
+// labelTheRest covers the routes of Nodes with no VM. Once the others have our UID, nothing would show that these are ours.
+func (d *decision) labelTheRest(r tableRules) {
+	for i, route := range d.routes {
+		if marking := r.owner.Read(route.Labels); r.isOurs(route) && marking != cloud.Ours && marking != cloud.Unmarked && !route.IsToGateway() {
+			d.routes[i] = cloud.Route{Prefix: route.Prefix, NextHop: route.NextHop, Labels: r.owner.Mark(route.Labels)}
+			d.adopted = append(d.adopted, route.Prefix.String())
+		}
+	}
 }
 
 // checkSubnet is rule 7: only the table of a Node's subnet takes its pods' packets to the other Nodes.
@@ -185,7 +201,7 @@ func (d *decision) mend(r tableRules, route *cloud.Route, c claim, nic cloud.NIC
 	case !r.isOurs(*route) && !isRight && (hasCluster || r.lacksUID(*route)):
 		return fmt.Errorf("the table has a route for %s to %s, which is another cluster's. Clusters that share a table need pod ranges of their own", c.cidr, route.NextHop)
 	case !r.isOurs(*route) && !isRight:
-		return fmt.Errorf("the table has a route for %s to %s, which is not this cluster's. Find out what uses it, and remove it if nothing does", c.cidr, route.NextHop)
+		return fmt.Errorf("the table has a route for %s to %s, which is not labeled as this cluster's. Find out what uses it, and remove it if nothing does", c.cidr, route.NextHop)
 	case !r.isOurs(*route) && hasCluster:
 		return nil
 	case isRight:

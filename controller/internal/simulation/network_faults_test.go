@@ -209,12 +209,31 @@ func networkScenarios() []scenario {
 			w.addWorkers(1, "")
 		}},
 		{"a listing leaves out two running VMs", 0, func(w *world) {
+			w.addWorkers(4, "") // Enough for the listing to be trusted.
 			serving(w)
 			w.omitOnce(w.machines[:2]...)
 			w.run(time.Minute)
 			w.endTerm(0)
 			w.omitOnce(w.machines[:2]...)
 			w.run(time.Minute)
+		}},
+		{"a Node goes while the listings are empty", 0, func(w *world) {
+			serving(w)
+			w.begin(listingEmpty)
+			w.run(time.Minute)
+			w.deleteMachine(w.machines[0])
+			w.run(time.Minute)
+			w.lift(listingEmpty)
+		}},
+		{"an old Node with a VM gets a wide pod CIDR", 0, func(w *world) {
+			old := w.join(&machine{name: "old"})
+			w.editNode(old, func(node *corev1.Node) { node.Spec.PodCIDRs = nil })
+			w.run(time.Second)
+			w.addWorkers(2, "")
+			w.run(time.Minute)
+			w.editNode(old, func(node *corev1.Node) { node.Spec.PodCIDRs = []string{"10.244.0.0/16"} })
+			w.run(time.Minute)
+			w.deleteMachine(old)
 		}},
 		{"a second NIC is in a subnet that may not be read", 0, func(w *world) {
 			w.join(&machine{name: "storage", hasSecondNIC: true})

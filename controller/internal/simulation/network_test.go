@@ -40,7 +40,7 @@ func (w *world) readNetwork(request any) (proto.Message, error) {
 	case *vpcpb.ListRouteTableOperationsRequest:
 		return &vpcpb.ListRouteTableOperationsResponse{Operations: w.operationsOn(tableID)}, nil
 	case *vpcpb.GetAddressByValueRequest:
-		return &vpcpb.Address{}, nil
+		return nil, notFound(r.GetExternalIpv4Address()) // None is reserved, and one in use is not asked for.
 	case *lbpb.ListTargetGroupsRequest:
 		return &lbpb.ListTargetGroupsResponse{TargetGroups: w.groups}, nil
 	case *lbpb.GetTargetGroupRequest:

@@ -120,7 +120,7 @@ func (w *world) hasLastingFault() bool {
 func (w *world) checkWarningStands(m *machine) {
 	stuckOn := w.immovableOn(m)
 	switch {
-	case !m.isAsked || stuckOn == nil || !m.isUp || !w.isWindowOpen(m):
+	case !m.isAsked || stuckOn == nil || w.isJustRestored() || !m.isUp || !w.isWindowOpen(m):
 		m.warnedOf = nil
 	case w.hasWarning("node/"+m.name, "DrainBlocked", "DrainTimedOut"):
 		m.warnedOf = stuckOn
@@ -185,6 +185,8 @@ func (w *world) rebootDebt(m *machine) debt {
 	switch {
 	case w.isHalted(), !w.isWindowOpen(m) && w.causeOf(m) == "":
 		d.excuse, d.isSilent = "the pause or the window", true
+	case !w.blockedSince.IsZero() && w.hasWarning("", "BootTimedOut"):
+		d.excuse, d.about = "no target can pass its check", ""
 	case w.isQueueHeld(m):
 		d.excuse, d.about = "another Node keeps the turn", ""
 	}

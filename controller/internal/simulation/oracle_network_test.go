@@ -188,7 +188,8 @@ func (w *world) checkBalancer(before, after *lbpb.NetworkLoadBalancer) {
 		if !isLive(service) || !isKnown {
 			return
 		}
-		w.require(!losesGroups || staleListeners(before, service) == len(before.GetListeners()), "balancers", "%s was left with no group, and its Service lives", name)
+		isUntold := isRefused(service) && publishedAddress(service) == ""
+		w.require(!losesGroups || isUntold || staleListeners(before, service) == len(before.GetListeners()), "balancers", "%s was left with no group, and its Service lives", name)
 		for _, l := range after.GetListeners() {
 			isNew := !slices.ContainsFunc(before.GetListeners(), func(old *lbpb.Listener) bool { return old.GetPort() == l.GetPort() })
 			w.require(!isNew || !isRefused(service), "closed", "%s opened the port %d for a Service that may want to be private", name, l.GetPort())

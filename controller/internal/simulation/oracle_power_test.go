@@ -267,7 +267,7 @@ func (w *world) checkEviction(p *pod, verb string) {
 	w.checkTraffic("evicting "+p.String(), m, false, func(other *pod) bool { return other == p })
 
 	first, wasEvicted := m.evictedIn[p.app]
-	isStillStuck := m.stuckOn != nil && m.stuckOn == w.immovableOn(m)
+	isStillStuck := !w.isJustRestored() && m.stuckOn != nil && m.stuckOn == w.immovableOn(m)
 	w.require(!wasEvicted || first == m.attempt || !isStillStuck, "evicted twice", "%s, for a reboot of %s that is still stuck", p, m)
 	if m.evictedIn == nil {
 		m.evictedIn = map[*app]int{}

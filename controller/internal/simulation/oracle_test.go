@@ -171,6 +171,11 @@ func (w *world) checkWords(warning warning) {
 	w.require(!isDeleted || !strings.Contains(warning.message, "--folder-id") || strings.Contains(warning.message, "deleted"), "words", "its VM was deleted: %v", warning)
 }
 
+// isJustRestored is true while the controller may act on what a restore has taken from its record.
+func (w *world) isJustRestored() bool {
+	return w.cluster.blindFrom.IsZero() && time.Now().Before(w.cluster.blindUntil)
+}
+
 // noteRestore forgets what the cluster has forgotten. A request that comes back is a new one.
 func (w *world) noteRestore(lostServices map[string]object) {
 	// The manual gives a silent watch 100 s to be noticed.

@@ -246,7 +246,7 @@ var _ = Describe("A load balancer", func() {
 
 		Eventually(targets).Should(ConsistOf(ip(first), ip(second)))
 		Eventually(ourBalancers).Should(ConsistOf(HaveField("AttachedTargetGroups", HaveLen(2))))
-		for node, words := range map[string]string{"worker-2": "prod-2", "worker-3": "not this cluster's", "a-stray": "no NIC in the network", "gone": "no longer exists"} {
+		for node, words := range map[string]string{"worker-2": "prod-2", "worker-3": "not this cluster's", "a-stray": "no NIC in the network", "gone": "is not in the listing"} {
 			Eventually(suite.Messages(node, "TargetSkipped")).Should(ContainElement(ContainSubstring(words)))
 		}
 		suite.DeleteNode("x-second")

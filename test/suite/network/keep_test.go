@@ -125,6 +125,20 @@ var _ = Describe("Keeping what works", func() {
 		keepRequesting(reserved + ":80")()
 	})
 
+	It("keeps the address of a Service whose balancer is in another folder", func() {
+		addNode(1)
+		service := addService("web", nil)
+		leader := start()
+		public := awaitAddress("web")
+		leader.Kill()
+		moved := proto.CloneOf(ourBalancers()[0])
+		moved.FolderId = "another"
+		suite.Cloud.PutBalancer(moved)
+		start("--leader-elect=false")
+		expectEvent(service, "AddressKept", "--load-balancer-folder-id")
+		suite.ExpectThroughListings(15, address("web"), Equal(public))
+	})
+
 	It("gives a refused Service's new group the balancer's own check, and not that of someone else's group", func() {
 		addNode(1)
 		service := addService("web", nil, "yandex.cloud/load-balancer-healthcheck-interval", "7s")

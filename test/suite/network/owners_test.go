@@ -33,7 +33,8 @@ func addTwin(labels map[string]string) []proto.Message {
 	maps.Copy(route.Labels, labels)
 	addRoutes(route)
 	group := suite.Cloud.PutTargetGroup(&lbpb.TargetGroup{Name: "yc-node-6754af9632a2-1", Labels: labels, Targets: []*lbpb.Target{vm.Target()}})
-	balancer := &lbpb.NetworkLoadBalancer{Name: "twin", Labels: map[string]string{"yc-node-service": "twin"}, AttachedTargetGroups: []*lbpb.AttachedTargetGroup{{TargetGroupId: group.GetId()}}}
+	attached := &lbpb.AttachedTargetGroup{TargetGroupId: group.GetId(), HealthChecks: []*lbpb.HealthCheck{{Name: "theirs"}}}
+	balancer := &lbpb.NetworkLoadBalancer{Name: "twin", Labels: map[string]string{"yc-node-service": "twin"}, AttachedTargetGroups: []*lbpb.AttachedTargetGroup{attached}}
 	maps.Copy(balancer.Labels, labels)
 	return []proto.Message{route, group, suite.Cloud.PutBalancer(balancer)}
 }
@@ -64,6 +65,16 @@ var _ = Describe("Clusters of one name", func() {
 		Entry("by their UIDs", map[string]string{"yc-node-cluster": "prod", uidLabel: otherUID}, otherUID),
 		Entry("by their VMs, where the other has written no UID", map[string]string{"yc-node-cluster": "prod"}, "unknown"),
 	)
+
+	It("leave a route with no UID alone, where nothing shows that it is ours", func() {
+		toAnotherFolder := fakecloud.Route("10.244.9.0/24", "10.9.0.9", nodeLabel, "theirs", "yc-node-cluster", "prod")
+		addRoutes(toAnotherFolder)
+		others = append(others, toAnotherFolder)
+		addNode(1)
+		controller := start()
+		Eventually(suite.Node("worker-1")).Should(beRouted())
+		Eventually(Warnings(controller, "ClusterNameShared")).Should(Equal(1.0))
+	})
 
 	DescribeTable("hand over after a rebuild, when the operator says so", func(labels map[string]string, uid string) {
 		addTwin(labels)

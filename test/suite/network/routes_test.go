@@ -50,7 +50,7 @@ var _ = Describe("Routes", func() {
 
 		Eventually(nextHops).Should(Equal(map[string]string{"10.244.1.0/24": ip(first), "10.244.2.0/24": "10.9.9.9", "10.244.3.0/24": ip(third), "10.244.9.0/24": ip(dotted)}))
 		Expect(suite.Cloud.Routes(table)[3].GetLabels()).To(HaveKey("yc-node-cluster"))
-		for node, words := range map[string]string{"worker-2": "not this cluster's", "x-overlapping": "overlaps", "x-outside": "outside --cluster-cidr", "gone": "no longer exists"} {
+		for node, words := range map[string]string{"worker-2": "not labeled as this cluster's", "x-overlapping": "overlaps", "x-outside": "outside --cluster-cidr", "gone": "is not in the listing"} {
 			Eventually(suite.Messages(node, "RouteFailed")).Should(ContainElement(ContainSubstring(words)))
 		}
 		Eventually(suite.Node("worker-2")).Should(beNotRouted())
