@@ -166,6 +166,12 @@ func measureBalancers(ctx context.Context, s *stage) ([]row, error) {
 			row{measure: fmt.Sprintf("Targets, of %d Nodes in two subnets of one zone", len(workers)), ours: count(s.countTargets())},
 		)
 
+		if who == ycNode {
+			// The bench's targets answer no check, and for a minute the controller looks often to be sure of that.
+			if err := sleep(ctx, scaled(s.bench, time.Minute, 0)); err != nil {
+				return nil, err
+			}
+		}
 		before, calls := len(s.cloud.NetworkWrites()), s.cloud.Calls()
 		if err := sleep(ctx, scaled(s.bench, time.Minute, time.Second)); err != nil {
 			return nil, err

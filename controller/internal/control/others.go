@@ -62,7 +62,8 @@ type ccmLease struct {
 	failingSince time.Time
 }
 
-func (p *Program) readCCMLease(ctx context.Context) {
+// ReadCCMLease is apart from List, so that an API server which hangs delays no listing.
+func (p *Program) ReadCCMLease(ctx context.Context) {
 	doesItsWork := slices.ContainsFunc(p.Controllers, func(c Named) bool { return c.ReplacesCCM })
 	if !doesItsWork || p.Env.AllowOtherCCM {
 		return

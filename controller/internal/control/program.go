@@ -59,7 +59,6 @@ func CachesOf(c *cluster.Cluster, definitions ...Definition) []cluster.Watched {
 func (p *Program) List(ctx context.Context, previous *fleet.Inventory) *fleet.Inventory {
 	began := time.Now()
 	folders := p.Env.Cloud.ListVMs(ctx, p.Env.Folders)
-	p.readCCMLease(ctx)
 	nodes, _ := p.Env.Cluster.Nodes.All() // A View has the error.
 	return fleet.NewInventory(previous.FillIn(folders), nodes, p.Env.Fleet, began)
 }

@@ -26,6 +26,8 @@ func (l *ledger) troubles(rows []Row, now time.Time) []Row {
 		isCurrent := e.wantedAt.Equal(now) || e.flight != nil || waits[e.row]
 		var row Row
 		switch {
+		case l.isStuck(e, now) && e.flight.operation.Load() == nil:
+			row = Warning(e.row.about, reason.OperationStuck, "A call to %s %s has had no answer. `yc-node-controller doctor` checks the API server and the cloud.", e.write.Verb.Plain, e.write.What)
 		case l.isStuck(e, now):
 			row = Warning(e.row.about, reason.OperationStuck,
 				"The cloud has not finished its operation to %s %s, and the resource takes no other change until it does. "+

@@ -63,6 +63,7 @@ func (r *Runner) Run(ctx context.Context) {
 	}
 	running.Go(func() { wait.UntilWithContext(ctx, func(context.Context) { r.beat(workers) }, beatEvery) })
 	running.Go(func() { wait.UntilWithContext(ctx, func(context.Context) { r.reportShared() }, beatEvery) })
+	running.Go(func() { wait.UntilWithContext(ctx, r.ReadCCMLease, r.Env.Interval) })
 	wait.NonSlidingUntilWithContext(ctx, func(ctx context.Context) { r.list(ctx, workers) }, r.Env.Interval)
 	running.Wait()
 

@@ -116,6 +116,7 @@ func look(ctx context.Context, s settings.Settings, client *kube.Client, conn *c
 	}
 	noWrites := func(context.Context, func(context.Context) error) error { return leader.ErrNotLeading }
 	program := control.NewProgram(control.Env{Common: s.Common, Cluster: api, Cloud: cloud.New(conn, noWrites), Folders: folders}, s.On)
+	program.ReadCCMLease(ctx)
 	return program, program.View(program.List(ctx, nil)), nil
 }
 

@@ -28,7 +28,11 @@ type podAddress struct {
 }
 
 func (s *podSample) renew(ctx context.Context, api *cluster.Cluster, m control.Moment) {
-	if s.err == nil && m.Now.Sub(s.triedAt) < sampleEveryIntervals*m.Interval {
+	pause := sampleEveryIntervals * m.Interval
+	if s.err != nil {
+		pause /= 3
+	}
+	if m.Now.Sub(s.triedAt) < pause {
 		return
 	}
 	pods, err := api.SomeNetworkedPods(ctx)
