@@ -1,6 +1,6 @@
 // Package balancers gives each Service of type LoadBalancer a network load balancer.
 // This file has the rules for a balancer's life, in the order of docs/load-balancers.md.
-// Only observe.go, health.go, traffic.go and doctor.go do I/O.
+// Only observe.go, history.go, health.go, traffic.go and doctor.go do I/O.
 package balancers
 
 import (
