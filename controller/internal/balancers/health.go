@@ -3,6 +3,7 @@ package balancers
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/yc-node/yc-node/controller/internal/cloud"
@@ -222,10 +223,9 @@ func (d *decider) judgeHealth(by servedBy) {
 
 func likelyCauses(by servedBy, check cloud.Check) string {
 	causes := []string{fmt.Sprintf("The nodes' security group does not admit loadbalancer_healthchecks to TCP port %d, which `yc-node-controller doctor` checks.", check.Port)}
-	switch {
-	case check.Port == kubeProxyHealthPort:
+	if check.Port == kubeProxyHealthPort {
 		causes = append(causes, "kube-proxy is down, or does not answer on that port from outside, as on k3s and with CNIs that replace it. Then set --load-balancer-check=node-port.")
-	default:
+	} else {
 		causes = append(causes, "kube-proxy is down, or its nodePortAddresses leave out the targets' addresses.")
 	}
 	switch {
@@ -234,9 +234,8 @@ func likelyCauses(by servedBy, check cloud.Check) string {
 	case check.Path == "":
 		causes = append(causes, "The Service has no Ready pod.")
 	}
-	text := "The likely causes, in order:"
 	for i, cause := range causes {
-		text += fmt.Sprintf(" (%d) %s", i+1, cause)
+		causes[i] = fmt.Sprintf("(%d) %s", i+1, cause)
 	}
-	return text
+	return "The likely causes, in order: " + strings.Join(causes, " ")
 }
