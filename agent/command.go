@@ -4,7 +4,6 @@ import (
 	"context"
 	"log/slog"
 
-	"github.com/yc-node/yc-node/agent/internal/declare"
 	"github.com/yc-node/yc-node/agent/internal/explain"
 	"github.com/yc-node/yc-node/agent/internal/loop"
 	"github.com/yc-node/yc-node/agent/internal/settings"
@@ -28,12 +27,8 @@ func (c *command) Doctor(ctx context.Context) (cli.Explanation, error) {
 }
 
 func (c *command) Run(ctx context.Context) error {
-	config, err := declare.LoadConfig(c.settings.ConfigPath)
-	if err != nil {
-		return cli.Blame("--config", err)
-	}
 	return daemon.Run(ctx, program(), c.settings.Flags, reason.Agent(), func(ctx context.Context, d daemon.Daemon) error {
-		loop.Run(ctx, d, c.settings, config)
+		loop.Run(ctx, d, c.settings)
 		return nil
 	})
 }

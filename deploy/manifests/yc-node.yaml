@@ -527,6 +527,12 @@ spec:
             - name: metrics
               containerPort: 9791
           # The pod has no address of its own until its Node has one.
+          # A node that has just booted starts all its pods at once, and may be too busy for liveness.
+          startupProbe:
+            httpGet: {host: 127.0.0.1, port: metrics, path: /healthz}
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 150
           livenessProbe:
             httpGet: {host: 127.0.0.1, port: metrics, path: /healthz}
             timeoutSeconds: 5
@@ -645,6 +651,12 @@ spec:
             - name: metrics
               containerPort: 9792
           # The pod has no address of its own until its Node has one.
+          # A node that has just booted starts all its pods at once, and may be too busy for liveness.
+          startupProbe:
+            httpGet: {host: 127.0.0.1, port: metrics, path: /healthz}
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 150
           livenessProbe:
             httpGet: {host: 127.0.0.1, port: metrics, path: /healthz}
             timeoutSeconds: 5

@@ -24,6 +24,7 @@ const (
 	BudgetExhausted       Reason = "BudgetExhausted"
 	PruningPaused         Reason = "PruningPaused"
 	NodeUninitialized     Reason = "NodeUninitialized"
+	BootNotRecorded       Reason = "BootNotRecorded"
 )
 
 // Pruner returns the pruner's reasons.
@@ -36,7 +37,7 @@ func Pruner() Catalogue {
 		Warning: []Reason{
 			ListingFailed, ListingUnbelievable, ListingEmpty, ProviderIDInvalid, KubeletAliveWithoutVM, VMInAnotherFolder,
 			LookupFailed, LeaseUnreadable, BudgetExhausted, PruningPaused, NodeUninitialized, WriteFailed,
-			CertificateExpiring,
+			CertificateExpiring, BootNotRecorded,
 		},
 		OnRecord: []Reason{NodeDeleted, OutOfServiceTaintAdded},
 	}

@@ -20,6 +20,7 @@ const (
 
 	Provisioning Status = "PROVISIONING"
 	Starting     Status = "STARTING"
+	Restarting   Status = "RESTARTING"
 )
 
 // VM is what yc-node needs to know of an instance.

@@ -49,6 +49,15 @@ const (
 	TaintMaintenance   = Prefix + "maintenance"
 	// TaintWrongVM keeps pods off a Node whose kubelet runs on another VM than it names.
 	TaintWrongVM = Prefix + "wrong-vm"
+	// TaintHold keeps pods off a Node in place of boot taints that are not there yet. Its value says why.
+	TaintHold = Prefix + "hold"
+
+	// HoldShuttingDown lasts from an orderly shutdown until the agent runs in the next boot.
+	HoldShuttingDown = "shutting-down"
+	// HoldConfigInvalid is for a boot whose taints are not known, since their declaration has an error.
+	HoldConfigInvalid = "config-invalid"
+	// HoldTaintRefused is for a boot whose taints are reserved, or were refused.
+	HoldTaintRefused = "taint-refused"
 
 	// OutOfServiceValue tells the pruner's out-of-service taint from a person's.
 	OutOfServiceValue = "yc-node"

@@ -72,7 +72,7 @@ func (h history) some(among ...string) string {
 
 func (h history) happen() {
 	vm := &h.in.VM
-	switch h.Below(13) {
+	switch h.Below(14) {
 	case 0:
 		vm.NICs = []metadata.NIC{{IP: netip.AddrFrom4([4]byte{10, 0, 0, byte(1 + h.Below(3))})}}
 	case 1:
@@ -84,7 +84,7 @@ func (h history) happen() {
 	case 5:
 		boot := []declare.Entry{{Key: "yc-node/booting", Effect: corev1.TaintEffectNoSchedule}}
 		h.in.Config = seeded.Pick(h.Dice, declare.Config{Annotations: []declare.Entry{{Key: "note", Value: "1"}}},
-			declare.Config{BootTaints: boot}, declare.Config{BootTaints: boot, Gates: declare.Gates{Units: []string{"unit"}}})
+			declare.Config{Unknown: true}, declare.Config{BootTaints: boot}, declare.Config{BootTaints: boot, Gates: declare.Gates{Units: []string{"unit"}}})
 	case 6:
 		h.in.Host.Units = map[string]plan.UnitState{"unit": seeded.Pick(h.Dice, plan.UnitInactive, plan.UnitActive)}
 	case 7:
@@ -95,6 +95,8 @@ func (h history) happen() {
 	case 10:
 		h.in.Settings.AllowedKeys = seeded.Pick(h.Dice, nil, declare.AllowedKeys{"k8s.io/"})
 		h.restartAgent()
+	case 11:
+		h.in.Host.ShuttingDown = !h.in.Host.ShuttingDown
 	default:
 		h.othersWrite()
 	}
@@ -140,13 +142,23 @@ func (h history) checkWrite(was, now *corev1.Node) {
 	if !slices.Equal(theirs(was), theirs(now)) {
 		h.Fatalf("others had %v, and now have %v", theirs(was), theirs(now))
 	}
+	gatesPassed := h.in.Config.Gates.Any() && h.in.Host.Units["unit"] == plan.UnitActive
+	isReleased := tainted(was, keys.TaintHold) && !tainted(now, keys.TaintHold) && !tainted(now, keys.TaintUninitialized)
+	if isReleased && strings.Contains(was.Annotations[keys.AnnotationManaged], `"bootID"`) && !strings.Contains(was.Annotations[keys.AnnotationManaged], strconv.Quote(h.in.Settings.BootID)) {
+		if h.in.Config.Unknown || len(h.in.Config.BootTaints) > 0 && !gatesPassed && !tainted(now, "yc-node/booting") {
+			h.Fatalf("the hold left a new boot without its boot taint")
+		}
+	}
 	if tainted(was, keys.TaintUninitialized) && !tainted(now, keys.TaintUninitialized) {
+		if h.in.Config.Unknown {
+			h.Fatalf("untainted with no config")
+		}
 		h.checkComplete(now)
 		if len(was.Status.Addresses) == 0 {
 			h.Fatalf("untainted before it had addresses")
 		}
 		declared := h.in.VM.NodeTaints
-		if !h.in.Config.Gates.Any() || h.in.Host.Units["unit"] != plan.UnitActive {
+		if !gatesPassed {
 			declared += "," + h.in.VM.NodeBootTaints
 		}
 		for entry := range strings.FieldsFuncSeq(declared, func(r rune) bool { return r == ',' }) {

@@ -21,6 +21,8 @@ type Config struct {
 	Labels, Annotations []Entry
 	Taints, BootTaints  []Entry
 	Gates               Gates
+	// Unknown stands for a file that has not been valid since the agent started. It may declare anything.
+	Unknown bool
 }
 
 // Gates must all pass before the agent removes the boot taints.
@@ -50,7 +52,8 @@ func ReloadConfig(path string, inForce Config) (Config, error) {
 	if err != nil {
 		return Config{}, err
 	}
-	if text == "" && len(inForce.Labels)+len(inForce.Annotations)+len(inForce.Taints)+len(inForce.BootTaints) > 0 {
+	declared := len(inForce.Labels) + len(inForce.Annotations) + len(inForce.Taints) + len(inForce.BootTaints)
+	if text == "" && (declared > 0 || inForce.Unknown) {
 		return Config{}, fmt.Errorf("%s is empty; to declare nothing, write {} in it", path)
 	}
 	return ParseConfig(path, text)

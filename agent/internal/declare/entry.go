@@ -97,7 +97,7 @@ func Builtin(key string) bool {
 	switch key {
 	case keys.LabelZone, keys.LabelRegion, keys.LabelZoneBeta, keys.LabelRegionBeta,
 		keys.AnnotationFolderID, keys.AnnotationInstanceID, keys.AnnotationManaged, keys.AnnotationNodeIP,
-		keys.TaintUninitialized, keys.TaintMaintenance, keys.TaintWrongVM, keys.TaintShutdown, keys.TaintOutOfService:
+		keys.TaintUninitialized, keys.TaintMaintenance, keys.TaintWrongVM, keys.TaintHold, keys.TaintShutdown, keys.TaintOutOfService:
 		return true
 	}
 	return false

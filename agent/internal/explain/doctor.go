@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/yc-node/yc-node/agent/internal/declare"
+	"github.com/yc-node/yc-node/agent/internal/host"
 	"github.com/yc-node/yc-node/agent/internal/plan"
 	"github.com/yc-node/yc-node/agent/internal/settings"
 	"github.com/yc-node/yc-node/internal/doctor"
@@ -67,7 +68,22 @@ func checkSetup(ctx context.Context, s settings.Settings) *doctor.Report {
 	} else {
 		report.Pass("gates", "none is waiting")
 	}
+	if in.Needs().Shutdown {
+		checkShutdown(ctx, report)
+	}
 	return report
+}
+
+// checkShutdown is for a Node with boot taints.
+func checkShutdown(ctx context.Context, report *doctor.Report) {
+	observer := host.NewObserver(func() {})
+	defer observer.Close()
+	if err := observer.AskAboutShutdown(ctx); err != nil {
+		report.Warn("shutdown", "systemd does not answer over D-Bus, so the Node may take pods between a reboot and the agent's start: "+err.Error(),
+			"Give the agent the host's D-Bus socket, as the chart's agent.hostBus does.")
+		return
+	}
+	report.Pass("shutdown", "systemd can tell the agent when the machine shuts down")
 }
 
 func checkNode(ctx context.Context, s settings.Settings, report *doctor.Report) *corev1.Node {

@@ -32,14 +32,15 @@ func RebootRequired(path string) bool {
 // Observer reads what a decision needs, and follows it for as long as it is
 // needed. So an agent with nothing to wait for holds no socket to the host.
 type Observer struct {
-	links linkFollower
-	units unitFollower
+	links    linkFollower
+	units    unitFollower
+	shutdown shutdownFollower
 }
 
 // NewObserver returns an Observer that calls wake, from any goroutine, when what
 // it last read may have changed.
 func NewObserver(wake func()) *Observer {
-	return &Observer{linkFollower{wake: wake}, unitFollower{wake: wake}}
+	return &Observer{linkFollower{wake: wake}, unitFollower{wake: wake}, shutdownFollower{wake: wake}}
 }
 
 // Observe reads the parts of the host that are needed, and lets go of the rest.
@@ -56,6 +57,11 @@ func (o *Observer) Observe(ctx context.Context, needs plan.Needs) plan.Host {
 	} else {
 		o.units.stop()
 	}
+	if needs.Shutdown {
+		host.ShuttingDown = o.shutdown.read()
+	} else {
+		o.shutdown.stop()
+	}
 	if linksErr != nil {
 		host.LinksFault = linksErr.Error()
 	}
@@ -65,8 +71,13 @@ func (o *Observer) Observe(ctx context.Context, needs plan.Needs) plan.Host {
 	return host
 }
 
+// AskAboutShutdown asks systemd now, and later calls of Observe have its answer. It is
+// for a shutdown that logind does not announce, of which the agent's own stop is the first sign.
+func (o *Observer) AskAboutShutdown(ctx context.Context) error { return o.shutdown.askOnce(ctx) }
+
 // Close lets go of everything.
 func (o *Observer) Close() {
 	o.links.stop()
 	o.units.stop()
+	o.shutdown.stop()
 }

@@ -28,6 +28,8 @@ import (
 const (
 	// turnTimeout bounds the writes of one turn.
 	turnTimeout = time.Minute
+	// lastTurnTimeout is all that an unreachable API server can add to a shutdown.
+	lastTurnTimeout = 10 * time.Second
 	// quietFailures is how many passing write failures go without a Warning.
 	quietFailures = 3
 )
@@ -46,9 +48,12 @@ type loop struct {
 	metadataUp, initialized prometheus.Gauge
 }
 
-// Run keeps the Node converged until ctx ends. config is the config file as it was at the start.
-func Run(ctx context.Context, d daemon.Daemon, s settings.Settings, config declare.Config) {
-	sources := &sources{woken: make(chan struct{}, 1), latest: snapshot{config: config}}
+// Run keeps the Node converged until ctx ends. An invalid config file does not
+// stop it: with no agent, the kubelet would start and nothing would hold the gates.
+func Run(ctx context.Context, d daemon.Daemon, s settings.Settings) {
+	config, configFault := declare.LoadConfig(s.ConfigPath)
+	config.Unknown = configFault != nil
+	sources := &sources{woken: make(chan struct{}, 1), latest: snapshot{config: config, configFault: configFault}}
 	l := &loop{
 		Daemon: d, settings: s, sources: sources,
 		host:   host.NewObserver(sources.wake),
@@ -79,6 +84,24 @@ func Run(ctx context.Context, d daemon.Daemon, s settings.Settings, config decla
 		defer d.Health.Beat()
 		return l.turn(ctx)
 	})
+	l.lastTurn(context.WithoutCancel(ctx))
+}
+
+// lastTurn keeps pods off a Node with boot taints, if the agent is stopped because the machine is.
+func (l *loop) lastTurn(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, lastTurnTimeout)
+	defer cancel()
+	seen := l.sources.snapshot()
+	if seen.node == nil || !l.input(seen, seen.node).Needs().Shutdown {
+		return
+	}
+	if err := l.host.AskAboutShutdown(ctx); err != nil {
+		l.Log.Debug("cannot ask systemd whether the machine is shutting down", "error", err)
+	}
+	seen = l.sources.snapshot()
+	if seen.node != nil && plan.ShuttingDown(l.observe(ctx, seen, seen.node)) {
+		l.turn(ctx)
+	}
 }
 
 func (l *loop) followConfig(ctx context.Context) {
@@ -110,28 +133,34 @@ func (l *loop) turn(ctx context.Context) outcome {
 		l.failures = 0
 	}
 	if seen.configFault != nil {
-		warnings = append(warnings, l.notice(seen.node, reason.ConfigInvalid,
-			fmt.Sprintf("The config file cannot be reloaded, so the last good one stays in use. Correct it: %v", seen.configFault)))
+		warnings = append(warnings, l.notice(seen.node, reason.ConfigInvalid, configWarning(seen)))
 	}
 	if message := l.Client.CertificateWarning(); message != "" {
 		warnings = append(warnings, l.notice(seen.node, reason.CertificateExpiring, message))
 	}
 	if ctx.Err() == nil {
 		l.Reporter.Standing("loop", warnings)
-		l.showState(seen)
+		l.showState(seen, warnings)
 	}
 	return result
+}
+
+func (l *loop) input(seen snapshot, node *corev1.Node) plan.Input {
+	return plan.Input{Node: node, VM: seen.vm, Config: seen.config, Settings: l.settings.Plan, Now: time.Now()}
+}
+
+// observe is input with what it needs of the host.
+func (l *loop) observe(ctx context.Context, seen snapshot, node *corev1.Node) plan.Input {
+	in := l.input(seen, node)
+	in.RebootRequired = host.RebootRequired(l.settings.Plan.RebootRequiredFile)
+	in.Host = l.host.Observe(ctx, in.Needs())
+	return in
 }
 
 func (l *loop) converge(ctx context.Context, seen snapshot) (*corev1.Node, []reason.Notice, outcome) {
 	ctx, cancel := context.WithTimeout(ctx, turnTimeout)
 	defer cancel()
-	result, err := l.writer.Converge(ctx, seen.node, func(node *corev1.Node) plan.Input {
-		in := plan.Input{Node: node, VM: seen.vm, Config: seen.config, Settings: l.settings.Plan, Now: time.Now()}
-		in.RebootRequired = host.RebootRequired(l.settings.Plan.RebootRequiredFile)
-		in.Host = l.host.Observe(ctx, in.Needs())
-		return in
-	})
+	result, err := l.writer.Converge(ctx, seen.node, func(node *corev1.Node) plan.Input { return l.observe(ctx, seen, node) })
 	if result.Node != seen.node {
 		l.sources.Put(l.sources.Trim(result.Node))
 	}
@@ -167,29 +196,4 @@ func (l *loop) notice(node *corev1.Node, why reason.Reason, message string) reas
 		n.About.UID = node.UID
 	}
 	return n
-}
-
-func (l *loop) showState(seen snapshot) {
-	var status string
-	metadataUp, initialized := 1.0, 0.0
-	switch {
-	case !seen.synced:
-		status = "waiting for the API server"
-	case seen.node == nil:
-		status = fmt.Sprintf("waiting for the kubelet to register the Node %s; if it has another name, set --node-name", l.settings.NodeName)
-	case plan.Uninitialized(seen.node) || seen.node.Spec.ProviderID == "":
-		status = fmt.Sprintf("the Node %s is not initialized; see its Events", l.settings.NodeName)
-	default:
-		status, initialized = fmt.Sprintf("the Node %s is initialized", l.settings.NodeName), 1
-	}
-	if seen.vmFault != nil {
-		status, metadataUp = "waiting for metadata: "+seen.vmFault.Error(), 0
-	}
-	l.metadataUp.Set(metadataUp)
-	l.initialized.Set(initialized)
-	l.Health.Set(seen.synced && seen.vmFault == nil, status)
-	if status != l.status && seen.vmFault == nil {
-		l.Log.Info(status, "node", l.settings.NodeName)
-	}
-	l.status = status
 }

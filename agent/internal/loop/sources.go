@@ -21,7 +21,7 @@ type snapshot struct {
 	vmFault error
 	vmAsked bool
 
-	// config is the last good one.
+	// config is the last good one, or Unknown.
 	config      declare.Config
 	configFault error
 }

@@ -4,10 +4,19 @@ import (
 	"maps"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/yc-node/yc-node/agent/internal/declare"
 	"github.com/yc-node/yc-node/internal/managed"
+	"github.com/yc-node/yc-node/internal/reason"
 	"github.com/yc-node/yc-node/pkg/keys"
 )
+
+// RecordedBoot returns what a Node's record says of boot taints, which is nothing if it cannot be read.
+func RecordedBoot(node *corev1.Node) managed.Boot {
+	record, _ := managed.Parse(node.Annotations[keys.AnnotationManaged])
+	return record.Boot
+}
 
 // bootTaints places the boot taints once a boot, and lifts them when the gates
 // pass. It returns what to record of them.
@@ -39,6 +48,7 @@ func (d *draft) bootTaints(was managed.Boot, permanent wanted) managed.Boot {
 	}
 	ours = slices.DeleteFunc(ours, permanent.declares)
 	now.BootTaints = d.liftBootTaints(ours, want, gatesPassed)
+	d.setHold(d.wantedHold(was, now, want, gatesPassed))
 	d.reportGates(waitingFor, now.BootTaints)
 	return now
 }
@@ -58,10 +68,14 @@ func (d *draft) bootTaintsDue(was managed.Boot, want wanted) (now managed.Boot, 
 	switch {
 	case !declared && in.VM.NoAttributes:
 		// The reply lacks the VM's attributes, which may declare some, so this boot stays open.
+		if was.BootID != "" && was.BootID != in.Settings.BootID {
+			d.warn(reason.TaintNotApplied, "This boot's taints cannot be placed: the metadata reply lacks the VM's own keys, which may declare them. "+
+				"If the VM has no such keys at all, give it one.")
+		}
 		return managed.Boot{BootID: was.BootID}, was.PendingBootTaints
 	case !declared:
 		return managed.Boot{}, nil
-	case needsBootTaints(in, was):
+	case needsBootTaints(in, was), Hold(in.Node) == keys.HoldConfigInvalid && !want.sourceUnreadable:
 		due = slices.Concat(want.keys(), want.reservedKeys)
 	case was.BootID == in.Settings.BootID:
 		due = was.PendingBootTaints
@@ -77,6 +91,9 @@ func needsBootTaints(in Input, was managed.Boot) bool {
 	}
 	if was.BootID != "" {
 		return was.BootID != in.Settings.BootID
+	}
+	if Hold(in.Node) == keys.HoldShuttingDown && !ShuttingDown(in) {
+		return true
 	}
 	kubeletsBoot := in.Node.Status.NodeInfo.BootID
 	return in.Node.Spec.ProviderID == "" || kubeletsBoot != "" && kubeletsBoot != in.Settings.BootID

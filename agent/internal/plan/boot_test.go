@@ -59,7 +59,7 @@ func TestBootTaints(t *testing.T) {
 		},
 		"also after a reboot, and the others are not placed twice": {
 			then(bootList("a:NoSchedule,k8s.io/b:NoExecute"), "!TaintNotApplied"),
-			then(reboot, "taint a:NoSchedule=", "!TaintNotApplied"),
+			then(reboot, "taint a:NoSchedule=", "taint yc-node/hold:NoSchedule=taint-refused", "!TaintNotApplied"),
 			then(removedByAnother, "!TaintNotApplied"),
 			then(allow, "taint k8s.io/b:NoExecute="),
 			then(removedByAnother),

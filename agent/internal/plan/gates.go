@@ -7,7 +7,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/yc-node/yc-node/internal/managed"
 	"github.com/yc-node/yc-node/internal/reason"
 	"github.com/yc-node/yc-node/pkg/keys"
 )
@@ -17,8 +16,9 @@ func gatesMayBeWaiting(in Input) bool {
 	if !in.Config.Gates.Any() {
 		return false
 	}
-	was, _ := managed.Parse(in.Node.Annotations[keys.AnnotationManaged])
-	return Uninitialized(in.Node) || was.BootID != in.Settings.BootID || len(was.BootTaints)+len(was.PendingBootTaints) > 0
+	was := RecordedBoot(in.Node)
+	return Uninitialized(in.Node) || was.BootID != in.Settings.BootID || len(was.BootTaints)+len(was.PendingBootTaints) > 0 ||
+		Hold(in.Node) == keys.HoldConfigInvalid
 }
 
 // reportGates sets the condition that says what the boot taints wait for.
@@ -35,7 +35,13 @@ func (d *draft) reportGates(waitingFor, bootTaints []string) {
 }
 
 // WaitingFor returns what each gate that has not passed is waiting for.
-func WaitingFor(in Input) []string {
+func WaitingFor(in Input) []string { return append(unitsAwaited(in), nicsAwaited(in)...) }
+
+// unitsAwaited names no unit whose state could not be read, since that may be active.
+func unitsAwaited(in Input) []string {
+	if in.Host.UnitsFault != "" {
+		return []string{"systemd to answer over D-Bus (" + in.Host.UnitsFault + ")"}
+	}
 	var waiting []string
 	for _, unit := range in.Config.Gates.Units {
 		switch in.Host.Units[unit] {
@@ -46,21 +52,23 @@ func WaitingFor(in Input) []string {
 			waiting = append(waiting, fmt.Sprintf("the unit %s to be active (systemd knows no such unit)", unit))
 		}
 	}
-	if in.Host.UnitsFault != "" {
-		waiting = append(waiting, "systemd to answer over D-Bus ("+in.Host.UnitsFault+")")
-	}
+	return waiting
+}
+
+func nicsAwaited(in Input) []string {
 	if !in.Config.Gates.NICs {
-		return waiting
+		return nil
 	}
+	if in.Host.LinksFault != "" {
+		return []string{"netlink to answer (" + in.Host.LinksFault + ")"}
+	}
+	var waiting []string
 	for _, nic := range in.VM.NICs {
 		if !slices.ContainsFunc(in.Host.Links, func(link Link) bool {
 			return link.Up && (nic.MAC == "" || link.MAC == nic.MAC) && slices.Contains(link.Addresses, nic.IP)
 		}) {
 			waiting = append(waiting, fmt.Sprintf("the NIC %s to be up with the address %s", nic.MAC, nic.IP))
 		}
-	}
-	if in.Host.LinksFault != "" {
-		waiting = append(waiting, "netlink to answer ("+in.Host.LinksFault+")")
 	}
 	return waiting
 }

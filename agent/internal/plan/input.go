@@ -47,6 +47,8 @@ type Host struct {
 	Units map[string]UnitState
 	// LinksFault and UnitsFault say why that part could not be read.
 	LinksFault, UnitsFault string
+	// ShuttingDown is also false where systemd cannot be asked.
+	ShuttingDown bool
 }
 
 // UnitState is what a gate needs to know of a systemd unit.
@@ -69,13 +71,14 @@ type Link struct {
 
 // Needs is what must be read from the host for a decision.
 type Needs struct {
-	Links bool
-	Units []string
+	Links    bool
+	Units    []string
+	Shutdown bool
 }
 
 // Needs returns what Host must hold. For most Nodes, most of the time, nothing.
 func (in Input) Needs() Needs {
-	needs := Needs{Links: nodeIPNeedsHost(in)}
+	needs := Needs{Links: nodeIPNeedsHost(in), Shutdown: in.Config.Unknown || RecordedBoot(in.Node).BootID != ""}
 	if gatesMayBeWaiting(in) {
 		needs.Links = needs.Links || in.Config.Gates.NICs
 		needs.Units = in.Config.Gates.Units

@@ -81,6 +81,8 @@ func (t turn) notBootedYet() string {
 		return fmt.Sprintf("the annotation %s, which records the boot taints, to be readable", keys.AnnotationManaged)
 	case agents.BootID != "" && agents.BootID != t.node.Status.NodeInfo.BootID:
 		return "the agent to place this boot's taints"
+	case slices.ContainsFunc(t.node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == keys.TaintHold }):
+		return fmt.Sprintf("the agent to remove the taint %s", keys.TaintHold)
 	case len(agents.BootTaints)+len(agents.PendingBootTaints) > 0:
 		return fmt.Sprintf("the boot taints %.300s to be removed", fmt.Sprint(slices.Concat(agents.BootTaints, agents.PendingBootTaints)))
 	}

@@ -52,6 +52,9 @@ agent:
   vmLabels: []
   # The agent's config file: labels, annotations, taints, bootTaints and gates.
   config: {}
+  # Mount the host's D-Bus socket, over which the agent hears of a shutdown. Null means
+  # where config has bootTaints. Set it for those in VMs' metadata. A unit gate always mounts it.
+  hostBus: null
   # A file on the host, such as /run/yc-node/reboot-required, whose existence asks
   # the controller for a reboot. Its whole directory is mounted, so never /run itself.
   rebootRequiredFile: ""
@@ -80,7 +83,7 @@ agent:
     type: RollingUpdate
     rollingUpdate:
       maxUnavailable: 100%
-  # Under SELinux, a unit gate needs {type: spc_t} to reach the host's D-Bus.
+  # Under SELinux, the agent needs {type: spc_t} to reach the host's D-Bus.
   seLinuxOptions: {}
   podLabels: {}
   podAnnotations: {}

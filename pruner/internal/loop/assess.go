@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/yc-node/yc-node/internal/listing"
 	"github.com/yc-node/yc-node/internal/reason"
 	"github.com/yc-node/yc-node/pruner/internal/verdict"
@@ -66,6 +68,7 @@ func (p *Pruner) assess() State {
 			state.warn(node.Notice(reason.NodeUninitialized, message), string(reason.NodeUninitialized))
 		}
 	}
+	p.warnOfBoots(&state, nodes, began)
 	for _, folder := range p.Folders {
 		if problem := p.listings.Problem(folder); problem != nil && keptBy[problem] == 0 {
 			state.Warnings = append(state.Warnings, problem.Notice())
@@ -77,6 +80,24 @@ func (p *Pruner) assess() State {
 	state.Findings = p.findings(suspects)
 	state.Took = p.Now().Sub(began)
 	return state
+}
+
+// warnOfBoots counts by our own clock: a quick reboot leaves no time on the Node.
+func (p *Pruner) warnOfBoots(state *State, nodes []*verdict.Node, now time.Time) {
+	awaitsAgentSince := map[types.UID]time.Time{}
+	for _, node := range nodes {
+		if !node.AwaitsAgent() {
+			continue
+		}
+		since := cmp.Or(p.awaitsAgentSince[node.UID], now)
+		awaitsAgentSince[node.UID] = since
+		message, dueAt := p.Rules.BootWarning(node, since, now)
+		state.wakeAt(dueAt)
+		if message != "" {
+			state.warn(node.Notice(reason.BootNotRecorded, message), string(reason.BootNotRecorded))
+		}
+	}
+	p.awaitsAgentSince = awaitsAgentSince
 }
 
 func (s *State) wakeAt(at time.Time) {

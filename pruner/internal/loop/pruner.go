@@ -59,6 +59,8 @@ type Pruner struct {
 	announced map[types.UID]bool
 	// fruitlessLookups counts those since the last listing that confirmed nothing.
 	fruitlessLookups int
+	// awaitsAgentSince has the Nodes that are Ready in a boot that their agents have not recorded.
+	awaitsAgentSince map[types.UID]time.Time
 	// oldestFirst alternates between steps. See inTurn.
 	oldestFirst bool
 

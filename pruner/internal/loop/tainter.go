@@ -22,23 +22,22 @@ type tainter struct {
 	failures writeFailures
 
 	mu sync.Mutex
-	// firstHeartbeats has an entry for each Node whose kubelet decides its taints.
-	firstHeartbeats map[types.UID]verdict.Heartbeat
+	// comebacks has no zero values.
+	comebacks map[types.UID]verdict.Comeback
 }
 
 func (t *tainter) taintAll(ctx context.Context, listings *listing.Listings, isOutdated func() bool) {
 	var pending []*verdict.Node
-	heartbeats := map[types.UID]verdict.Heartbeat{}
+	comebacks := map[types.UID]verdict.Comeback{}
 	for _, node := range t.Cluster.Nodes() {
-		kubeletDecides := verdict.KubeletDecidesTaints(node, listings)
-		if first, seen := t.firstHeartbeats[node.UID]; seen && kubeletDecides {
-			heartbeats[node.UID] = first
+		if comeback := t.comebacks[node.UID].AfterListings(node, listings); comeback != (verdict.Comeback{}) {
+			comebacks[node.UID] = comeback
 		}
-		if kubeletDecides || len(verdict.Taints(node, listings, false).Notices) > 0 {
+		if verdict.KubeletDecidesTaints(node, listings) || len(verdict.Taints(node, listings, false).Notices) > 0 {
 			pending = append(pending, node)
 		}
 	}
-	t.firstHeartbeats = heartbeats
+	t.comebacks = comebacks
 	if t.Parallel > 1 {
 		pending = fromRandomStart(pending)
 	}
@@ -58,21 +57,15 @@ func (t *tainter) taintAll(ctx context.Context, listings *listing.Listings, isOu
 	t.failures.set(slices.DeleteFunc(failures, func(n reason.Notice) bool { return n.Reason == "" }))
 }
 
-// listenTo reports whether a kubelet has shown life since an earlier round. Being
-// Ready is not enough: a Node stays so for about 50 s after its VM stops.
+// listenTo reads a kubelet's Lease, and reports whether the kubelet is back.
 func (t *tainter) listenTo(ctx context.Context, node *verdict.Node) bool {
 	lease, err := t.Cluster.Renewal(ctx, node.Name)
-	if err != nil {
-		return false
-	}
-	heartbeat := verdict.HeartbeatOf(node, lease)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	first, seen := t.firstHeartbeats[node.UID]
-	if !seen {
-		t.firstHeartbeats[node.UID] = heartbeat
+	if err == nil {
+		t.comebacks[node.UID] = t.comebacks[node.UID].AfterReading(node, lease, t.Now())
 	}
-	return seen && heartbeat.ShowsLifeSince(first)
+	return t.Rules.IsBack(node, t.comebacks[node.UID])
 }
 
 func (t *tainter) taint(ctx context.Context, node *verdict.Node, listings *listing.Listings, heardFrom bool) error {

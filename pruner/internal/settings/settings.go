@@ -31,7 +31,8 @@ func (s *Settings) declareRules(flags cli.FlagSet) {
 	flags.BoolVar(&rules.TrustEmptyFolder, "trust-empty-folder", false, "Believe the cloud when it lists no VMs at all. For a folder that scales to zero.")
 	flags.DurationVar(&rules.OutOfServiceAfter, "out-of-service-after", 0,
 		"Add the out-of-service taint once a VM has been stopped, and its kubelet silent, for this long. Default: off.")
-	flags.DurationVar(&rules.UninitializedWarningAfter, "uninitialized-warning-after", 5*time.Minute, "Warn when a Node stays uninitialized for this long.")
+	flags.DurationVar(&rules.UninitializedWarningAfter, "uninitialized-warning-after", 5*time.Minute,
+		"Warn when a Node stays uninitialized for this long, or is Ready for as long in a boot that its agent has not recorded.")
 	flags.DurationVar(&rules.PruneUninitializedAfter, "prune-uninitialized-after", 0,
 		"Delete a Node with no providerID that has been uninitialized and silent for this long, if no VM has its name or address. Default: off.")
 }

@@ -38,6 +38,9 @@ type Node struct {
 	// seconds. It is 0 where the status is not the kubelet's.
 	StatusPostedAt int64
 
+	// Boot is nil for a Node with no boot taints.
+	Boot *Boot
+
 	Taints []corev1.Taint
 	Labels CloudLabels
 }
@@ -57,6 +60,7 @@ func NodeOf(node *corev1.Node) *Node {
 		Created:         node.CreationTimestamp.Time,
 		ControlPlane:    noderole.IsControlPlane(node),
 		Terminating:     node.DeletionTimestamp != nil,
+		Boot:            bootOf(node),
 		Taints:          node.Spec.Taints,
 		Labels:          cloudLabelsOf(node),
 	}

@@ -21,8 +21,8 @@ type TaintChange struct {
 }
 
 // Taints returns the taints that a Node's VM calls for. These are easy to undo, so
-// any listing that shows the VM will do. heardFrom says that the kubelet has shown
-// life while KubeletDecidesTaints was true.
+// any listing that shows the VM will do. heardFrom says that the Node IsBack,
+// which matters where KubeletDecidesTaints.
 func Taints(node *Node, listings *listing.Listings, heardFrom bool) TaintChange {
 	change := TaintChange{Taints: node.Taints}
 	remove := func(which func(corev1.Taint) bool, why reason.Reason, message string) {
@@ -39,31 +39,42 @@ func Taints(node *Node, listings *listing.Listings, heardFrom bool) TaintChange 
 		if isBack || postedReadySinceOutOfService(node) {
 			remove(isOurOutOfService, reason.OutOfServiceTaintRemoved, "Removed the out-of-service taint, as the kubelet of the VM %s is Ready again.")
 		}
-		if isBack {
+		if isBack && !node.AwaitsAgent() {
 			remove(isShutdown, reason.ShutdownTaintRemoved,
 				"Removed the shutdown taint, as the kubelet is Ready and renews its Lease, and no listing says that the VM %s is off.")
 		}
 	case vm.Status == inventory.Running:
 		remove(isOurOutOfService, reason.OutOfServiceTaintRemoved, "Removed the out-of-service taint, as the VM %s runs again.")
-		if node.Ready {
+		if node.Ready && node.Boot == nil {
 			remove(isShutdown, reason.ShutdownTaintRemoved, "Removed the shutdown taint, as the VM %s runs and the Node is Ready.")
+		} else if node.Ready && node.Boot.Recorded && heardFrom {
+			remove(isShutdown, reason.ShutdownTaintRemoved, "Removed the shutdown taint, as the VM %s runs, the Node is Ready, and its agent has recorded this boot.")
 		}
-	case isOff(vm.Status) && !slices.ContainsFunc(node.Taints, isShutdown):
+	case node.isOff(vm.Status) && !slices.ContainsFunc(node.Taints, isShutdown):
 		change.Taints = append(slices.Clone(node.Taints), corev1.Taint{Key: keys.TaintShutdown, Effect: corev1.TaintEffectNoSchedule})
+		until := "the VM runs and the Node is Ready"
+		if node.Boot != nil {
+			until = "the VM runs, the Node is Ready, and its agent has placed the boot taints"
+		}
 		change.Notices = append(change.Notices, node.Notice(reason.ShutdownTaintAdded, fmt.Sprintf(
-			"Added the shutdown taint, as the VM %s is %s. It is removed when the VM runs and the Node is Ready.", vm.ID, vm.Status)))
+			"Added the shutdown taint, as the VM %s is %s. It is removed when %s.", vm.ID, vm.Status, until)))
 	}
 	return change
 }
 
-// KubeletDecidesTaints is true for a Ready Node that has a taint of ours while the
-// listings say nothing of its VM, as when the cloud's API is down.
+// KubeletDecidesTaints is true for a Ready Node that has a taint of ours while the listings say
+// nothing of its VM, as when the cloud's API is down. It is also true for one with boot taints
+// whose VM runs: after a quick start, its status and its record may both be the last boot's.
 func KubeletDecidesTaints(node *Node, listings *listing.Listings) bool {
-	if !node.Ready || !node.NamesVM() {
+	hasShutdown := slices.ContainsFunc(node.Taints, isShutdown)
+	tainted := hasShutdown || slices.ContainsFunc(node.Taints, isOurOutOfService)
+	if !tainted || !node.Ready || !node.NamesVM() {
 		return false
 	}
-	tainted := slices.ContainsFunc(node.Taints, isShutdown) || slices.ContainsFunc(node.Taints, isOurOutOfService)
-	return tainted && listings.Find(node.Identity) == nil && !listings.ShowsGone(node.Identity)
+	if vm := listings.Find(node.Identity); vm != nil {
+		return hasShutdown && vm.Status == inventory.Running && node.Boot != nil && node.Boot.Recorded
+	}
+	return !listings.ShowsGone(node.Identity)
 }
 
 func postedReadySinceOutOfService(node *Node) bool {
@@ -72,8 +83,17 @@ func postedReadySinceOutOfService(node *Node) bool {
 	})
 }
 
-func isOff(status inventory.Status) bool {
-	return slices.Contains([]inventory.Status{inventory.Stopping, inventory.Stopped, inventory.Crashed, inventory.Deleting}, status)
+// isOff is, for a Node with boot taints, also true while its VM starts. A VM that is
+// started again at once may be stopped for less than an interval.
+func (n *Node) isOff(status inventory.Status) bool {
+	switch status {
+	case inventory.Stopping, inventory.Stopped, inventory.Crashed, inventory.Deleting:
+		return true
+	case inventory.Provisioning, inventory.Starting, inventory.Restarting:
+		return n.Boot != nil
+	default:
+		return false
+	}
 }
 
 func isShutdown(t corev1.Taint) bool {

@@ -57,7 +57,6 @@ var _ = Describe("The command line", func() {
 		Entry(nil, "--external-subnets=10.0.0.1"),
 		Entry(nil, "--allowed-keys=*"),
 		Entry(nil, "--vm-label-prefix=a/b/"),
-		Entry(nil, "--config=/no/such/file"),
 		Entry(nil, "--boot-id-file=/no/such/file"),
 	)
 

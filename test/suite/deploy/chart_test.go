@@ -141,11 +141,13 @@ pruner: {outOfServiceAfter: 1m, pruneUninitializedAfter: 2m, uninitializedWarnin
 		Expect(render(`pruner: {enabled: false}`)).To(HaveEach(HaveField("Name", HavePrefix(harness.AgentName))))
 	})
 
-	It("mounts the host's D-Bus for a unit gate only", func() {
-		const values = `agent: {config: {bootTaints: [{key: yc-node/booting, effect: NoSchedule}], gates: %s}}`
-		Expect(render(fmt.Sprintf(values, "{nics: true}")).agentPod()).To(Equal(render("").agentPod()))
+	It("mounts the host's D-Bus for boot taints, unless hostBus says otherwise and no gate needs it", func() {
+		const values = `agent: {hostBus: %s, config: {bootTaints: [{key: yc-node/booting, effect: NoSchedule}], gates: %s}}`
+		Expect(render(fmt.Sprintf(values, "false", "{nics: true}")).agentPod()).To(Equal(render("").agentPod()))
 
-		spec := render(fmt.Sprintf(values, "{units: [containerd.service]}")).agentPod().Spec
+		spec := render(fmt.Sprintf(values, "false", "{units: [containerd.service]}")).agentPod().Spec
+		Expect(render(fmt.Sprintf(values, "null", "{}")).agentPod().Spec).To(Equal(spec))
+		Expect(render("agent: {hostBus: true}").agentPod().Spec).To(Equal(spec))
 		Expect(spec.Volumes).To(ContainElement(And(HaveField("Name", "dbus"), HaveField("HostPath.Path", "/run/dbus"))))
 		Expect(spec.Containers[0].VolumeMounts).To(ContainElement(corev1.VolumeMount{Name: "dbus", MountPath: "/run/dbus", ReadOnly: true}))
 		Expect(spec.Containers[0].Env).To(ContainElement(HaveField("Value", "unix:path=/run/dbus/system_bus_socket")))

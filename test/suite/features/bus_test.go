@@ -26,15 +26,17 @@ const busConfig = `<busconfig>
   </policy>
 </busconfig>`
 
-// systemBus is a private dbus-daemon, with a stand-in for systemd that knows units' states.
+// systemBus is a private dbus-daemon, with a stand-in for systemd and logind.
 type systemBus struct {
 	address string
 	daemon  *harness.Process
 	systemd *dbus.Conn
 
-	mu     sync.Mutex
-	states map[string]string // by the unit's name as an object path has it
-	reads  int
+	mu                sync.Mutex
+	states            map[string]string // by the unit's name as an object path has it
+	reads, stateReads int
+	// stopping is systemd's word for a shutdown, and preparing logind's.
+	stopping, preparing bool
 }
 
 func newSystemBus() *systemBus {
@@ -55,7 +57,52 @@ func (b *systemBus) start() {
 	b.systemd = Must(dbus.Connect(b.address))
 	methods := map[string]any{"Get": b.property}
 	Expect(b.systemd.ExportSubtreeMethodTable(methods, "/org/freedesktop/systemd1/unit", "org.freedesktop.DBus.Properties")).To(Succeed())
-	Expect(b.systemd.RequestName("org.freedesktop.systemd1", dbus.NameFlagDoNotQueue)).To(Equal(dbus.RequestNameReplyPrimaryOwner))
+	for _, name := range []string{"systemd1", "login1"} {
+		methods := map[string]any{"Get": b.managerProperty}
+		Expect(b.systemd.ExportMethodTable(methods, dbus.ObjectPath("/org/freedesktop/"+name), "org.freedesktop.DBus.Properties")).To(Succeed())
+		Expect(b.systemd.RequestName("org.freedesktop."+name, dbus.NameFlagDoNotQueue)).To(Equal(dbus.RequestNameReplyPrimaryOwner))
+	}
+}
+
+// prepareForShutdown begins a shutdown as logind does, or calls it off.
+func (b *systemBus) prepareForShutdown(preparing bool) {
+	GinkgoHelper()
+	b.mu.Lock()
+	b.preparing = preparing
+	b.mu.Unlock()
+	b.announce(preparing)
+}
+
+func (b *systemBus) announce(preparing bool) {
+	GinkgoHelper()
+	Expect(b.systemd.Emit("/org/freedesktop/login1", "org.freedesktop.login1.Manager.PrepareForShutdown", preparing)).To(Succeed())
+}
+
+// beginStopping is a shutdown that nobody announces.
+func (b *systemBus) beginStopping() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.stopping = true
+}
+
+func (b *systemBus) managerProperty(kind, name string) (dbus.Variant, *dbus.Error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	switch kind + "." + name {
+	case "org.freedesktop.login1.Manager.PreparingForShutdown":
+		return dbus.MakeVariant(b.preparing), nil
+	case "org.freedesktop.systemd1.Manager.SystemState":
+		b.stateReads++
+		return dbus.MakeVariant(map[bool]string{true: "stopping", false: "running"}[b.stopping]), nil
+	}
+	return dbus.Variant{}, dbus.NewError("org.freedesktop.DBus.Error.UnknownProperty", nil)
+}
+
+// askedAboutShutdown counts the times that systemd has answered so.
+func (b *systemBus) askedAboutShutdown() int {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.stateReads
 }
 
 func (b *systemBus) stop() { b.daemon.Kill() }
@@ -94,6 +141,6 @@ func (b *systemBus) readCount() int {
 func (b *systemBus) clients() (int, error) {
 	var names []string
 	err := b.systemd.BusObject().Call("org.freedesktop.DBus.ListNames", 0).Store(&names)
-	// The bus's own name, and the stand-in's two.
-	return len(names) - 3, err
+	// The bus's own name, and the stand-in's three.
+	return len(names) - 4, err
 }

@@ -8,6 +8,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
+	"github.com/yc-node/yc-node/test/harness"
 	. "github.com/yc-node/yc-node/test/suite/support"
 )
 
@@ -59,16 +60,16 @@ taints:
 		suite.ExpectWarning(worker, "DeclarationSkipped", "annotation huge", "line 6")
 	})
 
-	DescribeTable("stops the start, with the line and key of each error",
+	DescribeTable("keeps a new Node uninitialized, with the line and key of each error",
 		func(text string, errors ...string) {
 			path := newConfig(text)
-			agent := Finished(suite.StartAgent(vm, "--config="+path))
-			Expect(agent.ExitCode()).NotTo(BeZero())
-			Expect(agent.Logs()).To(And(ContainSubstring("--config"), ContainSubstring(path)))
+			register()
+			agent := suite.StartAgent(vm, "--config="+path)
+			suite.ExpectWarning(worker, "ConfigInvalid", "--config", path)
 			for _, pattern := range errors {
 				Expect(agent.Logs()).To(MatchRegexp(pattern))
 			}
-			Expect(vm.MetadataCalls()).To(BeZero())
+			Expect(node()).To(HaveTaint(harness.UninitializedTaint))
 		},
 		Entry("unknown keys", "lables: {a: b}\ntaints:\n  - key: a\n    efect: NoSchedule\ngates: {unit: a}\n",
 			`line 1: lables: unknown key.* labels`, `line 4: taints\[0\]\.efect: unknown key`, `line 5: gates\.unit: unknown key`),
@@ -82,6 +83,16 @@ taints:
 		Entry("a tab", "labels:\n\ta: b\n", `line 2`),
 		Entry("over 1 MiB", padded(teamConfig("search"), configLimit+1), `limit of 1 MiB`),
 	)
+
+	It("keeps a new Node uninitialized until it exists", func() {
+		path := filepath.Join(Must(suite.Cluster.TempDir()), "config.yaml")
+		register()
+		suite.StartAgent(vm, "--config="+path)
+		suite.ExpectWarning(worker, "ConfigInvalid", path, "no such file")
+		Expect(node()).To(HaveTaint(harness.UninitializedTaint))
+		save(path, teamConfig("search"))
+		Eventually(node, promptly).Should(And(BeInitialized(), HaveTaint("dedicated")))
+	})
 
 	DescribeTable("is followed with no restart, time after time,",
 		func(write func(dir, text string)) {

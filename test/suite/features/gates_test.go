@@ -73,8 +73,8 @@ var _ = Describe("A gate on systemd units", func() {
 		Eventually(node, promptly).Should(havePassedTheGates())
 		Eventually(suite.Events(worker, "GatesPassed")).Should(HaveLen(1))
 
-		By("letting go of the bus, and ignoring a unit that fails later")
-		Eventually(bus.clients).Should(BeZero())
+		By("keeping only the connection that listens for a shutdown, and ignoring a unit that fails later")
+		Eventually(bus.clients).Should(Equal(1))
 		bus.set("containerd.service", "failed")
 		Expect(agent.Stop()).To(Succeed())
 		agent = joinWith("first", config)
@@ -108,7 +108,7 @@ var _ = Describe("A gate on systemd units", func() {
 
 		liftBootTaint()
 		Expect(node()).To(havePassedTheGates())
-		Eventually(bus.clients).Should(BeZero())
+		Eventually(bus.clients).Should(Equal(1))
 	})
 
 	It("stays shut while the bus is absent, frozen or restarted, and says so", func() {
@@ -119,20 +119,20 @@ var _ = Describe("A gate on systemd units", func() {
 		bus.start()
 		Eventually(node, promptly).Should(beWaitingFor(Not(ContainSubstring("D-Bus"))))
 		Expect(bus.daemon.Signal(syscall.SIGSTOP)).To(Succeed())
-		Eventually(node).Should(beWaitingFor(ContainSubstring("no reply")))
+		Eventually(node).Should(beWaitingFor(And(ContainSubstring("no reply"), Not(ContainSubstring("containerd")))))
 		Expect(agent.Healthy()).To(Succeed())
 
 		bus.stop()
 		bus.set("containerd.service", "active")
 		bus.start()
 		Eventually(node, promptly).Should(havePassedTheGates())
-		Eventually(Metric(agent, "go_goroutines")).Should(BeNumerically("<=", goroutines+2))
+		Eventually(Metric(agent, "go_goroutines")).Should(BeNumerically("<=", goroutines+6))
 	})
 
-	It("is the only reason for the agent to use the bus", func() {
+	It("is the only reason for the agent to ask about units", func() {
 		bus.start()
 		joinWith("first", newConfig(bootTaints))
-		Expect(bus.clients()).To(BeZero())
+		Eventually(bus.askedAboutShutdown).ShouldNot(BeZero())
 		Expect(bus.readCount()).To(BeZero())
 	})
 })

@@ -28,6 +28,19 @@ var _ = Describe("A bad boot", func() {
 		suite.ExpectRebooted(first.VM, second.VM)
 	})
 
+	It("that the agent holds, as for a typo in its config, spreads to no other Node", func() {
+		first, second := suite.AddWithKubelet("worker-1"), suite.AddWithKubelet("worker-2")
+		suite.Kubectl("taint", "node", "worker-1", "yc-node/hold=config-invalid:NoSchedule")
+		suite.RequestReboot("worker-1", "worker-2")
+		controller := suite.Start("--boot-timeout=2s")
+
+		suite.ExpectWarning("worker-1", "BootTimedOut", "yc-node/hold")
+		suite.ExpectStanding(controller, "BootTimedOut", 5)
+		Expect(suite.Events("worker-2", "DrainStarted")()).To(BeEmpty())
+		suite.Kubectl("taint", "node", "worker-1", "yc-node/hold-")
+		suite.ExpectRebooted(first.VM, second.VM)
+	})
+
 	It("is not hidden by a pod's status from before the restart", func(ctx context.Context) {
 		first := suite.AddWithKubelet("worker-1", func(o *harness.KubeletOptions) { o.StalePods = true })
 		suite.Add("worker-2")

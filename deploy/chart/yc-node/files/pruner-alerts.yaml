@@ -11,6 +11,14 @@ groups:
         annotations:
           summary: "Nodes that are stuck uninitialized, and take no pods: {{ $value }}."
 
+      - alert: YCNodeBootNotRecorded
+        expr: max(yc_node_pruner_warnings{reason="BootNotRecorded"}) > 0
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Nodes whose agents have not placed their boot taints since a reboot: {{ $value }}."
+
       - alert: YCNodeKubeletAliveWithoutVM
         expr: max(yc_node_pruner_warnings{reason="KubeletAliveWithoutVM"}) > 0
         for: 5m

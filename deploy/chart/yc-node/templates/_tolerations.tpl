@@ -6,7 +6,7 @@ this one. Any other list gets the taints that the agent itself must get past.
 {{- $tolerations := .tolerations | default (list (dict "operator" "Exists")) }}
 {{- if not (has (dict "operator" "Exists") $tolerations) }}
   {{- $keys := list "node.cloudprovider.kubernetes.io/uninitialized" "node.cloudprovider.kubernetes.io/shutdown" "node.kubernetes.io/not-ready"
-    "node-role.kubernetes.io/control-plane" "yc-node/maintenance" "yc-node/wrong-vm" }}
+    "node-role.kubernetes.io/control-plane" "yc-node/maintenance" "yc-node/wrong-vm" "yc-node/hold" }}
   {{- $config := .config | default dict }}
   {{- range concat ($config.taints | default list) ($config.bootTaints | default list) }}
     {{- $keys = append $keys .key }}
@@ -18,14 +18,21 @@ this one. Any other list gets the taints that the agent itself must get past.
 {{- $tolerations | uniq | toYaml }}
 {{- end }}
 
-{{/* The tolerations of a central program. Takes that program's values. */}}
+{{/*
+The tolerations of a central program. Takes name and program (its values).
+
+A kubelet that is shutting down rejects each pod, and only the not-ready taint tells the
+scheduler so. A drain keeps the pruner off such a Node. The controller tolerates the cordon.
+*/}}
 {{- define "yc-node.centralTolerations" -}}
-{{- with .tolerations }}
+{{- with .program.tolerations }}
 {{- toYaml . }}
 {{- else -}}
 - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
 - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists, effect: NoSchedule}
+{{- if ne .name "controller" }}
 - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoSchedule}
+{{- end }}
 - {key: node.kubernetes.io/network-unavailable, operator: Exists, effect: NoSchedule}
 # Only the pruner removes this one, so it must be able to come back to its own node.
 - {key: node.cloudprovider.kubernetes.io/shutdown, operator: Exists, effect: NoSchedule}

@@ -14,7 +14,8 @@
   "no-external-ips" $agent.noExternalIPs
   "vm-labels" $agent.vmLabels
 }}
-{{- $shared := dict "root" . "program" $agent "flags" $flags "needsDBus" (dig "gates" "units" list $config) -}}
+{{- $hostBus := kindIs "bool" $agent.hostBus | ternary $agent.hostBus $config.bootTaints }}
+{{- $shared := dict "root" . "program" $agent "flags" $flags "needsDBus" (or $hostBus (dig "gates" "units" list $config)) -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:

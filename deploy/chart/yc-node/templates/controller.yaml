@@ -25,6 +25,9 @@
 {{- range uniq $keys }}
   {{- $tolerations = append $tolerations (dict "key" . "operator" "Exists") }}
 {{- end }}
+{{- range list "config-invalid" "taint-refused" }}
+  {{- $tolerations = append $tolerations (dict "key" "yc-node/hold" "value" .) }}
+{{- end }}
 
 {{- $selector := list }}
 {{- range $key, $value := $controller.vmSelector }}

@@ -63,6 +63,21 @@ tests:
               summary: "Nodes with a live kubelet whose VM is gone: 1. A new VM has probably reused the name."
       - {alertname: YCNodeKubeletAliveWithoutVM, eval_time: 9m, exp_alerts: []}
 
+  - name: an agent does not come back from a reboot, until it does
+    interval: 1m
+    input_series:
+      - {series: 'yc_node_pruner_warnings{instance="a",reason="BootNotRecorded"}', values: 1x4 0x3}
+      - {series: 'yc_node_pruner_warnings{instance="a",reason="LookupFailed"}', values: 7x8}
+    alert_rule_test:
+      - {alertname: YCNodeBootNotRecorded, eval_time: 1m, exp_alerts: []}
+      - alertname: YCNodeBootNotRecorded
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "Nodes whose agents have not placed their boot taints since a reboot: 1."
+      - {alertname: YCNodeBootNotRecorded, eval_time: 6m, exp_alerts: []}
+
   - name: one folder of two cannot be listed, across a change of leader
     interval: 1m
     input_series:
