@@ -50,6 +50,12 @@ test-suites: ## Run the built programs against a real API server (SUITE=agent fo
 	@for tool in etcd kube-apiserver yc-node-agent yc-node-pruner yc-node-controller; do hack/tool.sh $$tool >/dev/null; done
 	go -C test test -race -count=1 -timeout 30m -p $(SUITES_AT_ONCE) $(if $(SUITE),./suite/$(SUITE),./...)
 
+# The stories print as they go only if go test is given no package to cache.
+.PHONY: e2e
+e2e: ## Follow the manual on real nodes in QEMU guests (STORIES=first, deb, chart or upgrade for a part)
+	PATH="$$PATH:/usr/sbin:/sbin" go -C test/e2e test -tags e2e -race -count=1 -timeout 0 \
+		-ginkgo.timeout=4h -ginkgo.v -ginkgo.silence-skips -ginkgo.fail-on-empty -ginkgo.label-filter='$(STORIES)'
+
 .PHONY: soak
 soak: ## Simulate a million histories of the agent and of the pruner, and 20,000 of the controller (HISTORIES=N, CONTROLLER_HISTORIES=N, SEED=N)
 	go test -count=1 -timeout 0 -v -run TestHistories ./pruner/internal/loop ./agent/internal/apply \
@@ -92,7 +98,7 @@ lint: ## Run golangci-lint, which checks formatting too, and actionlint
 
 .PHONY: vet
 vet: ## Run go vet
-	for module in $(MODULES); do go -C $$module vet -race ./...; done
+	for module in $(MODULES); do go -C $$module vet -race -tags e2e ./...; done
 
 .PHONY: verify-modules
 verify-modules: ## Check that every go.mod is tidy

@@ -151,6 +151,12 @@ kube-apiserver | kube-controller-manager | kube-scheduler | kubectl)
 	[[ $name == kube-controller-manager || $name == kube-scheduler ]] || offer_envtest
 	fail "put $name $k8s_version in a folder and name it in KUBEBUILDER_ASSETS, or install micromamba (conda-forge's kubernetes-server and kubernetes-client are then fetched for you)"
 	;;
+kubelet | kubeadm | kube-proxy)
+	# These go into the image of test/guest, and never run on this machine.
+	offer_conda "kubernetes-node-$k8s_version" "kubernetes-node=$k8s_version"
+	offer_conda "kubernetes-$k8s_version" "kubernetes-server=$k8s_version" "kubernetes-client=$k8s_version"
+	fail "install micromamba (conda-forge's kubernetes-node and kubernetes-server are then fetched for you)"
+	;;
 helm)
 	offer_conda helm-4.2 kubernetes-helm=4.2
 	offer_on_path

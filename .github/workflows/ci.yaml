@@ -16,7 +16,7 @@ env:
 jobs:
   check:
     runs-on: ubuntu-24.04
-    timeout-minutes: 60
+    timeout-minutes: 90
     strategy:
       fail-fast: false
       matrix:
@@ -32,6 +32,10 @@ jobs:
           cache-dependency-path: "**/go.sum"
       - name: Allow the user namespaces that the suites run pods in
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
+      - name: Install what the guests need
+        run: |
+          sudo apt-get update -qq
+          sudo apt-get install -y -qq --no-install-recommends qemu-system-x86 mmdebstrap debian-archive-keyring uidmap
       - run: .ci/run
         env:
           K8S_VERSION: ${{ matrix.kubernetes }}

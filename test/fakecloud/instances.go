@@ -119,6 +119,7 @@ func (s instanceService) Stop(ctx context.Context, request *computepb.StopInstan
 				return nil
 			},
 			finish: func() error {
+				vm.shutDown()
 				vm.power(false)
 				vm.SetPublicIP("")
 				vm.SetStatus(Stopped)
@@ -142,6 +143,7 @@ func (s instanceService) Delete(ctx context.Context, request *computepb.DeleteIn
 				return nil
 			},
 			finish: func() error {
+				vm.shutDown()
 				vm.power(false)
 				vm.Delete()
 				return nil

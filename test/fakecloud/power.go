@@ -33,11 +33,12 @@ func (vm *VM) Preempt() {
 // Stop stops the VM as a person does.
 func (vm *VM) Stop() { vm.stop("Stop instance", &computepb.StopInstanceMetadata{InstanceId: vm.id}) }
 
-// Start starts a stopped VM as a person does.
+// Start starts a stopped VM as a person does. If its Machine does not boot, the VM ends in ERROR.
 func (vm *VM) Start() {
 	vm.operations.record(change{folder: vm.Spec().Folder, resource: vm.id, description: "Start instance", metadata: &computepb.StartInstanceMetadata{InstanceId: vm.id}})
-	vm.SetStatus(Running)
-	vm.power(true)
+	if vm.start() != nil {
+		vm.SetStatus(Errored)
+	}
 }
 
 // ShutDownGuest stops the VM as its own operating system does.
@@ -49,6 +50,11 @@ func (vm *VM) stop(description string, metadata proto.Message) {
 	folder := vm.Spec().Folder
 	vm.operations.record(change{folder: folder, resource: vm.id, description: description, metadata: metadata})
 	vm.operations.record(change{folder: folder, resource: vm.id, description: "Update instance", metadata: &computepb.UpdateInstanceMetadata{InstanceId: vm.id}})
+	if vm.attached() != nil {
+		vm.SetStatus(Stopping)
+		vm.shutDown()
+		vm.SetPublicIP("")
+	}
 	vm.power(false)
 	vm.SetStatus(Stopped)
 }
@@ -140,9 +146,7 @@ func (c *Cloud) start(ctx context.Context, vm *VM) (*operationpb.Operation, erro
 				vm.SetStatus(Stopped)
 				return noCapacity
 			}
-			vm.SetStatus(Running)
-			vm.power(true)
-			return nil
+			return vm.start()
 		},
 	})
 }
@@ -180,12 +184,12 @@ func (c *Cloud) restart(ctx context.Context, vm *VM) (*operationpb.Operation, er
 			if faults.FailRestarts {
 				return errInternal
 			}
-			vm.SetStatus(Running)
-			vm.power(true)
+			vm.shutDown()
+			err := vm.boot()
 			if faults.MisreportRestarts {
 				return errInternal
 			}
-			return nil
+			return err
 		},
 	})
 }

@@ -59,6 +59,11 @@ func (c *Cloud) Routes(tableID string) []*vpcpb.StaticRoute {
 	return locked(c, func(n *network) []*vpcpb.StaticRoute { return slices.Clip(n.tables[tableID].GetStaticRoutes()) })
 }
 
+// SubnetRoutes returns the routes of the table that a subnet uses.
+func (c *Cloud) SubnetRoutes(subnetID string) []*vpcpb.StaticRoute {
+	return c.Routes(locked(c, func(n *network) string { return n.subnets[subnetID].GetRouteTableId() }))
+}
+
 func (n *network) checkTable(table *vpcpb.RouteTable) error {
 	seen := map[string]bool{}
 	for _, route := range table.GetStaticRoutes() {

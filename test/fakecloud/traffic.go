@@ -18,10 +18,11 @@ import (
 )
 
 // probeEvery stands in for every check's interval, so that a test need not wait seconds.
+// A Machine is probed at the check's own interval.
 const probeEvery = 100 * time.Millisecond
 
 // traffic is what the balancers do. It dials only the loopback listeners that a test has
-// given to Serve, and never the address of a VM or a balancer. The network's lock guards it.
+// given to Serve, and Machines, and never the address of any other VM or of a balancer. The network's lock guards it.
 type traffic struct {
 	network *network
 	// hosts has the VMs that serve something, by targetKey.
@@ -38,6 +39,8 @@ type traffic struct {
 type host struct {
 	vm    *VM
 	ports map[int64]*net.TCPAddr
+	// machine, if not nil, has the ports.
+	machine Machine
 }
 
 // member is a target of one balancer.
@@ -48,6 +51,8 @@ type health struct {
 	status lbpb.TargetState_Status
 	passed bool
 	streak int64
+	// nextProbe is set for a Machine.
+	nextProbe time.Time
 }
 
 func (h *health) count(passed bool, check *lbpb.HealthCheck) {
@@ -83,10 +88,15 @@ func (c *Cloud) Serve(vm *VM, port int32, listener net.Listener) {
 	t, key := c.network.traffic, targetKey(vm.Target())
 	c.edit(func(*network) {
 		if t.hosts[key] == nil {
-			t.hosts[key] = &host{vm, map[int64]*net.TCPAddr{}}
+			t.hosts[key] = &host{vm: vm, ports: map[int64]*net.TCPAddr{}}
 		}
 		t.hosts[key].ports[int64(port)] = address
 	})
+	c.startProbing()
+}
+
+func (c *Cloud) startProbing() {
+	t := c.network.traffic
 	t.probing.Do(func() {
 		t.running.Go(func() {
 			for sleep(t.life, probeEvery) == nil {
@@ -125,6 +135,9 @@ func (c *Cloud) dialTarget(ctx context.Context, target string, port int64) (net.
 	host := c.network.traffic.hosts[target]
 	address := host.ports[port]
 	c.network.mu.Unlock()
+	if host.machine != nil {
+		return host.machine.Dial(ctx, port)
+	}
 	if spec, exists := host.vm.snapshot(); !exists || spec.Status != Running || address == nil {
 		return nil, fmt.Errorf("port %d of %s does not answer", port, target)
 	}
@@ -134,13 +147,35 @@ func (c *Cloud) dialTarget(ctx context.Context, target string, port int64) (net.
 func (c *Cloud) probeAll() {
 	t := c.network.traffic
 	for m, check := range locked(c, func(*network) map[member]*lbpb.HealthCheck { return t.members() }) {
+		if locked(c, func(*network) bool { return t.hosts[m.target].machine != nil }) {
+			c.probeMachine(m, check)
+			continue
+		}
 		passed := c.probe(m.target, check)
-		c.edit(func(*network) {
-			t.health[m] = cmp.Or(t.health[m], &health{status: lbpb.TargetState_INITIAL})
-			t.health[m].count(passed, check)
-		})
+		c.edit(func(*network) { t.healthOf(m).count(passed, check) })
 	}
 	c.edit(func(*network) { t.forgetDetached() })
+}
+
+func (t *traffic) healthOf(m member) *health {
+	t.health[m] = cmp.Or(t.health[m], &health{status: lbpb.TargetState_INITIAL})
+	return t.health[m]
+}
+
+// probeMachine starts a probe if one is due. It does not wait, since a Machine that is off never answers.
+func (c *Cloud) probeMachine(m member, check *lbpb.HealthCheck) {
+	t := c.network.traffic
+	c.edit(func(*network) {
+		h := t.healthOf(m)
+		if time.Now().Before(h.nextProbe) {
+			return
+		}
+		h.nextProbe = time.Now().Add(check.GetInterval().AsDuration())
+		t.running.Go(func() {
+			passed := c.probe(m.target, check)
+			c.edit(func(*network) { h.count(passed, check) })
+		})
+	})
 }
 
 func (c *Cloud) probe(target string, check *lbpb.HealthCheck) bool {

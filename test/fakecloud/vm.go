@@ -144,6 +144,10 @@ type VM struct {
 	onPower  func(on bool)
 	boots    int
 	metadata *metadataServer // nil until MetadataURL is called
+
+	// machine and newPublicIP are nil unless Attach was called.
+	machine     Machine
+	newPublicIP func() string
 }
 
 // AddVM creates a VM.

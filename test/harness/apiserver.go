@@ -77,6 +77,15 @@ func (c *Cluster) apiServerArgs() []string {
 	if !c.options.NotReadyTaint {
 		args = append(args, "--disable-admission-plugins=TaintNodesByCondition")
 	}
+	if c.options.AddressForGuests != "" {
+		args = append(args,
+			"--enable-bootstrap-token-auth",
+			"--kubelet-client-certificate="+c.path(kubeletClientFile),
+			"--kubelet-client-key="+c.path(kubeletClientFile),
+			"--kubelet-certificate-authority="+c.CAFile(),
+			"--kubelet-preferred-address-types=InternalIP",
+		)
+	}
 	if c.options.Audit {
 		args = append(args,
 			"--audit-policy-file="+c.path(auditPolicyFile),

@@ -1,11 +1,14 @@
 package harness
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -21,6 +24,8 @@ const (
 	servingKeyFile  = "serving.key"
 	auditPolicyFile = "audit-policy.yaml"
 	auditLogFile    = "audit.log"
+	// kubeletClientFile has a certificate and its key.
+	kubeletClientFile = "kubelet-client.pem"
 )
 
 // Options shape the control plane.
@@ -34,6 +39,9 @@ type Options struct {
 	APIServerArgs []string
 	// KubernetesVersion, such as "1.30.3", overrides K8S_VERSION and KUBEBUILDER_ASSETS.
 	KubernetesVersion string
+	// AddressForGuests is an IP address that the API server listens on in place of loopback.
+	// It then takes bootstrap tokens, and calls kubelets whose certificates its CA has signed.
+	AddressForGuests string
 }
 
 // Cluster is an etcd and a kube-apiserver, and the parent of all that runs against them.
@@ -98,16 +106,21 @@ func (c *Cluster) writeFiles(context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	c.serving, err = c.ca.issueServer()
+	c.serving, err = c.ca.issueServer(c.options.AddressForGuests)
+	if err != nil {
+		return err
+	}
+	toKubelets, err := c.User("kube-apiserver-kubelet-client", "system:masters")
 	if err != nil {
 		return err
 	}
 	for name, content := range map[string][]byte{
-		caCertFile:      c.ca.certPEM,
-		caKeyFile:       c.ca.keyPEM,
-		servingCertFile: c.serving.certPEM,
-		servingKeyFile:  c.serving.keyPEM,
-		auditPolicyFile: []byte(auditPolicy),
+		kubeletClientFile: slices.Concat(toKubelets.Cert, toKubelets.Key),
+		caCertFile:        c.ca.certPEM,
+		caKeyFile:         c.ca.keyPEM,
+		servingCertFile:   c.serving.certPEM,
+		servingKeyFile:    c.serving.keyPEM,
+		auditPolicyFile:   []byte(auditPolicy),
 	} {
 		if err := os.WriteFile(c.path(name), content, 0o600); err != nil {
 			return err
@@ -121,7 +134,8 @@ func (c *Cluster) connectAdmin(context.Context) error {
 	if err != nil {
 		return err
 	}
-	c.URL = "https://" + address
+	host, port, _ := net.SplitHostPort(address)
+	c.URL = "https://" + net.JoinHostPort(cmp.Or(c.options.AddressForGuests, host), port)
 	c.Admin, err = c.User(adminUser, "system:masters")
 	if err != nil {
 		return err

@@ -28,11 +28,16 @@ func newAuthority() (keyPair, error) {
 	})
 }
 
-func (ca *keyPair) issueServer() (keyPair, error) {
+// issueServer signs for loopback, and for another IP address unless that is empty.
+func (ca *keyPair) issueServer(otherAddress string) (keyPair, error) {
+	addresses := []net.IP{net.IPv4(127, 0, 0, 1)}
+	if otherAddress != "" {
+		addresses = append(addresses, net.ParseIP(otherAddress))
+	}
 	return newKeyPair(ca, &x509.Certificate{
 		Subject:     pkix.Name{CommonName: "localhost"},
 		DNSNames:    []string{"localhost"},
-		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		IPAddresses: addresses,
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 	})
 }
