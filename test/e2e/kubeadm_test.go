@@ -90,7 +90,7 @@ func (g worker) shutDownGracefully() {
 	g.write("/etc/kubernetes/kubelet.conf.d/shutdown.conf", `
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
-shutdownGracePeriod: 30s
-shutdownGracePeriodCriticalPods: 10s
+shutdownGracePeriod: 70s
+shutdownGracePeriodCriticalPods: 40s
 `)
 }
