@@ -83,10 +83,14 @@ func (t turn) evictions(pods sortedPods) evictions {
 		// A budget may let a pod go that is not Ready, whatever its count.
 		isShut := b != nil && isServing(pod) && asked[b] >= b.Status.DisruptionsAllowed
 		write := control.Write{Cluster: request, Verb: evict, What: "the pod " + name}
+		earlier := t.mustEndFirst(pod, pods)
 		switch {
 		case kept[pod.UID] != "":
 			e.isMoving = e.isMoving || slices.ContainsFunc(t.services, func(s service) bool { return s.selects(pod) && t.anotherCouldServe(s) })
 			e.waitsFor = appendOnce(e.waitsFor, kept[pod.UID])
+			continue
+		case earlier != nil:
+			e.waitsFor = appendOnce(e.waitsFor, "the pod "+cluster.FullName(earlier)+" to end")
 			continue
 		case t.unprotected[pod.Namespace] && isBudgetsRefusal:
 			request.IgnoreBudget = true

@@ -128,6 +128,19 @@ func (t turn) lastPodsOfServices(pods sortedPods) map[types.UID]string {
 	return kept
 }
 
+// mustEndFirst returns a pod that must have gone before this one is evicted, or nil. Once a Local Service has
+// no Ready pod on a Node, kube-proxy sends to its terminating pods there, and an earlier one may have exited.
+func (t turn) mustEndFirst(pod *corev1.Pod, pods sortedPods) *corev1.Pod {
+	for _, s := range t.services {
+		here := t.servingHere(s)
+		isLast := len(here) > 0 && here[len(here)-1] == pod
+		if i := slices.IndexFunc(pods.terminating, s.selects); i >= 0 && isLast && s.isLocal() && t.getsTraffic(s) {
+			return pods.terminating[i]
+		}
+	}
+	return nil
+}
+
 func anotherToServe(s service) string {
 	return fmt.Sprintf("another Node to serve the Service %s, whose other pods are not Ready, or are not on healthy targets. Mend or move one, or add a replica", cluster.FullName(s.Service))
 }

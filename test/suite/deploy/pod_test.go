@@ -150,6 +150,8 @@ func (p pod) filesOf(source corev1.VolumeSource) map[string][]byte {
 			files[name] = []byte(text)
 		}
 		return files
+	case source.HostPath != nil:
+		return nil // A host with nothing there, and never this machine's own folder.
 	default:
 		Expect(source.Projected).NotTo(BeNil(), "the only other volume is the token's, which the API server adds")
 		return map[string][]byte{"token": []byte(p.token().Token), "ca.crt": Must(os.ReadFile(suite.Cluster.CAFile())), "namespace": []byte(p.Namespace)}

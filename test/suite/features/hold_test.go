@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/yc-node/yc-node/test/harness"
-	. "github.com/yc-node/yc-node/test/suite/support"
 )
 
 const (

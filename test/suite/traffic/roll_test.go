@@ -54,6 +54,29 @@ var _ = Describe("A roll cuts no traffic", func() {
 		expectNoOutage()
 	})
 
+	It("to a Local Service whose first pod is still ending on the Node, since kube-proxy would fall back to that one", func() {
+		worker := add("worker")
+		suite.Deploy("web", 2, "")
+		pods := Must(suite.Pods("app=web")())
+		setFinalizers := func(list string) {
+			for _, pod := range pods {
+				suite.Kubectl("patch", "pod", pod.Name, `--patch={"metadata":{"finalizers":`+list+`}}`)
+			}
+		}
+		setFinalizers(`["example.com/ending"]`)
+		other := add("other")
+		expose(local, worker, other)
+		start()
+		awaitBalancer(worker)
+		suite.RequestReboot("worker")
+
+		awaitBalancer(worker, other)
+		// Longer than a replacement may take to show, which holds the pod too.
+		suite.ExpectThroughListings(50, suite.ReadyPods("app=web"), ConsistOf("worker", "other"))
+		setFinalizers("null")
+		suite.ExpectRebooted(worker.VM)
+	})
+
 	It("to a Local Service whose other pod has gone to a Node that is no target, and says what it waits for", func() {
 		worker := add("worker", forIngress)
 		suite.Deploy("web", 2, "")
