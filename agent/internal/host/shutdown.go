@@ -81,13 +81,22 @@ func (f *shutdownFollower) listen(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// Any local user can send a signal, so it only prompts the question.
-	for isOpen := true; isOpen; _, isOpen = <-signals {
-		if shuttingDown, err := isShuttingDown(ctx, bus); err == nil {
-			f.set(shuttingDown)
-		}
+	f.ask(ctx, bus, false)
+	for signal := range signals {
+		f.ask(ctx, bus, len(signal.Body) == 1 && signal.Body[0] == true)
 	}
 	return nil
+}
+
+// ask checks an announcement, which any local user could have sent. It counts if
+// no answer comes, since a quick shutdown stops the bus within moments.
+func (f *shutdownFollower) ask(ctx context.Context, bus *dbus.Conn, isAnnounced bool) {
+	shuttingDown, err := isShuttingDown(ctx, bus)
+	if err == nil {
+		f.set(shuttingDown)
+	} else if isAnnounced && ctx.Err() == nil {
+		f.set(true)
+	}
 }
 
 func (f *shutdownFollower) askOnce(ctx context.Context) error {

@@ -78,6 +78,13 @@ func (b *systemBus) announce(preparing bool) {
 	Expect(b.systemd.Emit("/org/freedesktop/login1", "org.freedesktop.login1.Manager.PrepareForShutdown", preparing)).To(Succeed())
 }
 
+func (b *systemBus) stopAnswering() {
+	GinkgoHelper()
+	for _, path := range []dbus.ObjectPath{"/org/freedesktop/systemd1", "/org/freedesktop/login1"} {
+		Expect(b.systemd.Export(nil, path, "org.freedesktop.DBus.Properties")).To(Succeed())
+	}
+}
+
 // beginStopping is a shutdown that nobody announces.
 func (b *systemBus) beginStopping() {
 	b.mu.Lock()

@@ -67,6 +67,10 @@ var _ = Describe("A Node with boot taints", func() {
 			bus.start()
 			bus.prepareForShutdown(true)
 		}),
+		Entry("that is so quick that nobody is left to confirm it", func() {
+			bus.stopAnswering()
+			bus.announce(true)
+		}),
 		Entry("whose first sign is that the agent is stopped", func() {
 			bus.beginStopping()
 			Expect(agent.Stop()).To(Succeed())
