@@ -424,10 +424,11 @@ spec:
       tolerations:
         - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
         - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists, effect: NoSchedule}
-        - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoSchedule}
         - {key: node.kubernetes.io/network-unavailable, operator: Exists, effect: NoSchedule}
         # Only the pruner removes this one, so it must be able to come back to its own node.
         - {key: node.cloudprovider.kubernetes.io/shutdown, operator: Exists, effect: NoSchedule}
+        # If the agent does not return to remove this one, the pruner must run to say so.
+        - {key: yc-node/hold, operator: Exists, effect: NoSchedule}
         - {key: CriticalAddonsOnly, operator: Exists}
         # By default a pod would stay on a dead node for 5 minutes before it is replaced.
         - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 10}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -16,6 +17,8 @@ import (
 // maxFaults is how many of a file's errors are spelled out.
 const maxFaults = 20
 
+var unitType = regexp.MustCompile(`\.(service|socket|target|device|mount|automount|swap|timer|path|slice|scope)$`)
+
 // Config is the agent's config file.
 type Config struct {
 	Labels, Annotations []Entry
@@ -23,6 +26,8 @@ type Config struct {
 	Gates               Gates
 	// Unknown stands for a file that has not been valid since the agent started. It may declare anything.
 	Unknown bool
+	// Blank is a file with nothing in it, not even a comment, as a full disk or a failed template leaves.
+	Blank bool
 }
 
 // Gates must all pass before the agent removes the boot taints.
@@ -54,9 +59,17 @@ func ReloadConfig(path string, inForce Config) (Config, error) {
 	}
 	declared := len(inForce.Labels) + len(inForce.Annotations) + len(inForce.Taints) + len(inForce.BootTaints)
 	if text == "" && (declared > 0 || inForce.Unknown) {
-		return Config{}, fmt.Errorf("%s is empty; to declare nothing, write {} in it", path)
+		return Config{}, BlankError(path)
+	}
+	if textfile.Trim(text) == "" {
+		return Config{Blank: true}, nil
 	}
 	return ParseConfig(path, text)
+}
+
+// BlankError is the fault of a blank file that is not believed.
+func BlankError(path string) error {
+	return fmt.Errorf("%s is empty; to declare nothing, write {} in it", path)
 }
 
 // ParseConfig reads a config file's text, and reports each error with its line
@@ -168,7 +181,7 @@ func (r *reader) gates(node *yaml.Node, path string) Gates {
 				if unit == "" || len(unit) > 255 || strings.ContainsAny(unit, " \t\n/,") {
 					r.fail(item, path, fmt.Sprintf("%.80q is not a unit's name, such as containerd.service", unit))
 				}
-				if !strings.Contains(unit, ".") {
+				if !unitType.MatchString(unit) {
 					unit += ".service" // As systemctl reads it.
 				}
 				units[unit] = true

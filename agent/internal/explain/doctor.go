@@ -62,9 +62,14 @@ func checkSetup(ctx context.Context, s settings.Settings) *doctor.Report {
 	checkDecision(report, in)
 	if configErr != nil {
 		report.Skip("the config", "gates")
+	} else if plan.ConfigWasLost(in) {
+		report.Fail("gates", "the Node had boot taints, and "+declare.BlankError(s.ConfigPath).Error(), "Restore the file that --config names.")
 	} else if waiting := plan.WaitingFor(in); len(waiting) > 0 {
 		report.Fail("gates", "waiting for "+strings.Join(waiting, "; "),
 			"Start the unit or configure the NIC, or take the gate out of the config. A unit gate needs the host's D-Bus socket.")
+	} else if hold := plan.Hold(in.Node); hold != "" {
+		report.Warn("gates", fmt.Sprintf("none is waiting, but the taint %s=%s keeps pods off", keys.TaintHold, hold),
+			"Unless the machine is shutting down, fix any other failure here, and check that the agent is running.")
 	} else {
 		report.Pass("gates", "none is waiting")
 	}

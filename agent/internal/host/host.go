@@ -58,7 +58,7 @@ func (o *Observer) Observe(ctx context.Context, needs plan.Needs) plan.Host {
 		o.units.stop()
 	}
 	if needs.Shutdown {
-		host.ShuttingDown = o.shutdown.read()
+		host.ShuttingDown, host.ShutdownUnasked = o.shutdown.read()
 	} else {
 		o.shutdown.stop()
 	}

@@ -20,6 +20,11 @@ const (
 	systemdName    = "org.freedesktop.systemd1"
 	systemdPath    = "/org/freedesktop/systemd1"
 	systemdManager = systemdName + ".Manager"
+
+	// askAgainEvery applies during a shutdown, which a restart of logind calls off with no signal.
+	askAgainEvery = 5 * time.Second
+	// firstAnswerWithin is how long a bus that hangs counts as not yet asked.
+	firstAnswerWithin = 30 * time.Second
 )
 
 // shutdownFollower listens on the system bus for logind to announce a shutdown. A
@@ -27,18 +32,21 @@ const (
 type shutdownFollower struct {
 	wake         func()
 	shuttingDown atomic.Bool
+	asked        atomic.Bool
 	end          context.CancelFunc
 	running      sync.WaitGroup
 }
 
 // read never waits for the bus, which the host may not have.
-func (f *shutdownFollower) read() bool {
+func (f *shutdownFollower) read() (shuttingDown, unasked bool) {
 	if f.end == nil {
 		var ctx context.Context
 		ctx, f.end = context.WithCancel(context.Background())
 		f.running.Go(func() { f.follow(ctx) })
 	}
-	return f.shuttingDown.Load()
+	// In this order, an answer that arrives meanwhile is not missed.
+	unasked = !f.asked.Load()
+	return f.shuttingDown.Load(), unasked
 }
 
 func (f *shutdownFollower) stop() {
@@ -55,11 +63,19 @@ func (f *shutdownFollower) set(shuttingDown bool) {
 	}
 }
 
+func (f *shutdownFollower) markAsked() {
+	if !f.asked.Swap(true) {
+		f.wake()
+	}
+}
+
 // follow reports no failure, since the kubelet may tell of a shutdown too. doctor does.
 func (f *shutdownFollower) follow(ctx context.Context) {
 	retryDelay := backoff.Forever().DelayFunc()
+	defer time.AfterFunc(firstAnswerWithin, f.markAsked).Stop()
 	for {
 		_ = f.listen(ctx)
+		f.markAsked()
 		select {
 		case <-ctx.Done():
 			return
@@ -82,10 +98,22 @@ func (f *shutdownFollower) listen(ctx context.Context) error {
 		return err
 	}
 	f.ask(ctx, bus, false)
-	for signal := range signals {
-		f.ask(ctx, bus, len(signal.Body) == 1 && signal.Body[0] == true)
+	f.markAsked()
+	for {
+		var askAgain <-chan time.Time
+		if f.shuttingDown.Load() {
+			askAgain = time.After(askAgainEvery)
+		}
+		select {
+		case <-askAgain:
+			f.ask(ctx, bus, false)
+		case signal, isOpen := <-signals:
+			if !isOpen {
+				return nil
+			}
+			f.ask(ctx, bus, len(signal.Body) == 1 && signal.Body[0] == true)
+		}
 	}
-	return nil
 }
 
 // ask checks an announcement, which any local user could have sent. It counts if

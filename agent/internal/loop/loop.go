@@ -120,6 +120,10 @@ func (l *loop) turn(ctx context.Context) outcome {
 	if !seen.vmAsked {
 		return outcome{}
 	}
+	if seen.node != nil && seen.vmFault == nil && plan.ConfigWasLost(l.input(seen, seen.node)) {
+		seen.config.Unknown = true
+		seen.configFault = declare.BlankError(l.settings.ConfigPath)
+	}
 	var warnings []reason.Notice
 	var result outcome
 	// Rule 7: while metadata cannot be read nothing is written, not even a repair.

@@ -37,6 +37,8 @@ func statusLine(name string, seen snapshot, warnings []reason.Notice) string {
 		return "waiting for the API server"
 	case seen.node == nil:
 		return fmt.Sprintf("waiting for the kubelet to register the Node %s; if it has another name, set --node-name", name)
+	case fault >= 0 && plan.Hold(seen.node) != "":
+		return fmt.Sprintf("pods are kept off the Node %s. %s: %s", name, warnings[fault].Reason, warnings[fault].Message)
 	case fault >= 0:
 		return fmt.Sprintf("%s: %s", warnings[fault].Reason, warnings[fault].Message)
 	case !isInitialized(seen.node):

@@ -25,9 +25,18 @@ func Hold(node *corev1.Node) string {
 	return ""
 }
 
+// ConfigWasLost is true for a blank file on a Node that had boot taints which only that file can have declared.
+func ConfigWasLost(in Input) bool {
+	return in.Config.Blank && in.VM.NodeBootTaints == "" && RecordedBoot(in.Node).BootID != ""
+}
+
 // ShuttingDown reports whether systemd or the kubelet says that this boot is ending.
 func ShuttingDown(in Input) bool {
 	if in.Host.ShuttingDown {
+		return true
+	}
+	// An agent that starts during a shutdown must not let go before systemd has answered.
+	if in.Host.ShutdownUnasked && Hold(in.Node) == keys.HoldShuttingDown && RecordedBoot(in.Node).BootID == in.Settings.BootID {
 		return true
 	}
 	// After a reboot the condition is still the last boot's.

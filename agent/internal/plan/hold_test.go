@@ -30,6 +30,8 @@ func TestHold(t *testing.T) {
 	}
 	reboot := func(in *Input) { in.Settings.BootID, in.Host = in.Settings.BootID+"+", Host{} }
 	unknown := func(in *Input) { in.Config = declare.Config{Unknown: true} }
+	blank := func(in *Input) { in.Config = declare.Config{Blank: true} }
+	unasked := func(in *Input) { in.Host = Host{ShutdownUnasked: true} }
 	bootList := func(list string) func(*Input) { return func(in *Input) { in.VM.NodeBootTaints = list } }
 	attributes := func(present bool) func(*Input) { return func(in *Input) { in.VM.NoAttributes = !present } }
 	runStories(t, map[string][]step{
@@ -65,6 +67,18 @@ func TestHold(t *testing.T) {
 			then(unknown),
 			then(shutDown, down),
 			then(callOff, released),
+		},
+		"a blank file is not believed where it was the source of boot taints": {
+			then(gated),
+			then(all(reboot, blank), invalid),
+			then(config("{}"), released),
+		},
+		"but it is elsewhere": {then(all(reboot, blank)), then(bootList("a:NoSchedule")), then(reboot, "taint a:NoSchedule=")},
+		"an agent that starts during a shutdown waits for systemd's answer": {
+			then(gated),
+			then(shutDown, down),
+			then(unasked),
+			then(all(reboot, unasked), placed, released, waiting),
 		},
 		"it leaves a new Node uninitialized": {then(all((*Input).uninitialize, unknown)), then(config(""), untaint)},
 		"a typo in metadata holds the next boot in the same way": {

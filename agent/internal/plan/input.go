@@ -49,6 +49,8 @@ type Host struct {
 	LinksFault, UnitsFault string
 	// ShuttingDown is also false where systemd cannot be asked.
 	ShuttingDown bool
+	// ShutdownUnasked is true until the first try to ask has ended.
+	ShutdownUnasked bool
 }
 
 // UnitState is what a gate needs to know of a systemd unit.

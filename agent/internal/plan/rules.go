@@ -98,7 +98,7 @@ func (d *draft) declarations() {
 			"The annotation %s cannot be read: %v. Until it can, the agent removes nothing that is no longer declared. "+
 				"Upgrade the agent, or reset it with `kubectl annotate node %s %[1]s-`.", keys.AnnotationManaged, err, d.Want.Name)
 	}
-	if d.in.Config.Unknown {
+	if d.in.Config.Unknown || ConfigWasLost(d.in) {
 		d.withoutConfig(was.Boot)
 		return
 	}

@@ -59,18 +59,21 @@ var _ = Describe("With the real controller manager and scheduler", Ordered, func
 		Expect(readyPods("pruner", false)()).To(ConsistOf("control-1"))
 	})
 
-	It("the controller is bound to a Node that it has cordoned, but not while that Node's kubelet would reject it", func() {
+	It("neither central program is bound to a Node whose kubelet would reject it, and both return to one that is held", func() {
 		const notReady = "node.kubernetes.io/not-ready:NoSchedule"
-		suite.Kubectl("cordon", "control-1")
-		suite.Kubectl("taint", "node", "control-1", notReady, "yc-node/hold=config-invalid:NoSchedule")
-		install("controller: {enabled: true, controllers: [reboots], useVMServiceAccount: true}")
-		Eventually(suite.Pods("app.kubernetes.io/component=controller")).Should(ConsistOf(
-			HaveField("Status.Conditions", ContainElement(HaveField("Reason", corev1.PodReasonUnschedulable)))))
+		beUnschedulable := ConsistOf(HaveField("Status.Conditions", ContainElement(HaveField("Reason", corev1.PodReasonUnschedulable))))
+		suite.Kubectl("taint", "node", "control-1", notReady, "yc-node/hold=shutting-down:NoSchedule")
+		install("{pruner: {logLevel: debug}, controller: {enabled: true, controllers: [reboots], useVMServiceAccount: true}}")
+		Eventually(suite.Pods("app.kubernetes.io/component=controller")).Should(beUnschedulable)
+		Eventually(suite.Pods("app.kubernetes.io/component=pruner")).Should(beUnschedulable)
 
+		By("the controller even to one that it has cordoned")
+		suite.Kubectl("cordon", "control-1")
 		suite.Kubectl("taint", "node", "control-1", notReady+"-")
 		Eventually(readyPods("controller", false)).Should(ConsistOf("control-1"))
-		suite.Kubectl("taint", "node", "control-1", "yc-node/hold-")
 		suite.Kubectl("uncordon", "control-1")
+		Eventually(readyPods("pruner", false)).Should(ConsistOf("control-1"))
+		suite.Kubectl("taint", "node", "control-1", "yc-node/hold-")
 	})
 
 	It("a replica that has no Node keeps no old pruner running", func() {

@@ -67,10 +67,14 @@ func (b *systemBus) start() {
 // prepareForShutdown begins a shutdown as logind does, or calls it off.
 func (b *systemBus) prepareForShutdown(preparing bool) {
 	GinkgoHelper()
-	b.mu.Lock()
-	b.preparing = preparing
-	b.mu.Unlock()
+	b.setPreparing(preparing)
 	b.announce(preparing)
+}
+
+func (b *systemBus) setPreparing(preparing bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.preparing = preparing
 }
 
 func (b *systemBus) announce(preparing bool) {

@@ -87,8 +87,8 @@ var _ = Describe("A gate on systemd units", func() {
 
 	It("says so where systemd has no such unit, as after a typo", func() {
 		bus.start()
-		joinWith("first", newConfig(bootTaints+"gates: {units: [contianerd.service]}\n"))
-		Expect(node()).To(beWaitingFor(And(ContainSubstring("contianerd.service"), ContainSubstring("no such unit"))))
+		joinWith("first", newConfig(bootTaints+"gates: {units: [contianerd.service, data.servcie]}\n"))
+		Expect(node()).To(beWaitingFor(And(ContainSubstring("contianerd.service"), ContainSubstring("data.servcie.service"), ContainSubstring("no such unit"))))
 	})
 
 	It("places no taint where they are active already", func() {

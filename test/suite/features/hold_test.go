@@ -2,6 +2,7 @@ package features_test
 
 import (
 	"os"
+	"syscall"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -87,6 +88,31 @@ var _ = Describe("A Node with boot taints", func() {
 		bus.prepareForShutdown(true)
 		Eventually(node, promptly).Should(haveTaints(heldForShutdown))
 		bus.prepareForShutdown(false)
+		Eventually(node, promptly).Should(haveTaints())
+	})
+
+	It("keeps the hold across a restart of the agent, and loses it when logind forgets the shutdown with no signal", func() {
+		bus.prepareForShutdown(true)
+		Eventually(node, promptly).Should(haveTaints(heldForShutdown))
+		Expect(agent.Stop()).To(Succeed())
+		Expect(suite.Cluster.ForgetRequests()).To(Succeed())
+		Expect(bus.daemon.Signal(syscall.SIGSTOP)).To(Succeed())
+		startIn("first")
+		Eventually(notices).Should(gbytes.Say("STATUS=pods are kept off"))
+		Expect(bus.daemon.Signal(syscall.SIGCONT)).To(Succeed())
+		Consistently(suite.AgentWrites(worker), aMoment).Should(BeEmpty())
+
+		bus.setPreparing(false)
+		Eventually(node, promptly).Should(haveTaints())
+	})
+
+	It("fails closed at a boot with an emptied config, until that says it declares nothing", func() {
+		Expect(agent.Stop()).To(Succeed())
+		save(config, "\n")
+		reboot()
+		Eventually(node).Should(haveTaints(heldForConfig))
+		suite.ExpectWarning(worker, "ConfigInvalid", "is empty", "write {}")
+		save(config, "{}")
 		Eventually(node, promptly).Should(haveTaints())
 	})
 

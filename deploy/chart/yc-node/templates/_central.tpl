@@ -51,7 +51,7 @@ spec:
       serviceAccountName: yc-node-{{ .name }}
       {{- include "yc-node.pod" $program | nindent 6 }}
       tolerations:
-        {{- include "yc-node.centralTolerations" . | nindent 8 }}
+        {{- include "yc-node.centralTolerations" $program | nindent 8 }}
         {{- with .moreTolerations }}
         {{- toYaml . | nindent 8 }}
         {{- end }}

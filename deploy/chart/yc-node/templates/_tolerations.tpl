@@ -19,23 +19,22 @@ this one. Any other list gets the taints that the agent itself must get past.
 {{- end }}
 
 {{/*
-The tolerations of a central program. Takes name and program (its values).
+The tolerations of a central program. Takes that program's values.
 
-A kubelet that is shutting down rejects each pod, and only the not-ready taint tells the
-scheduler so. A drain keeps the pruner off such a Node. The controller tolerates the cordon.
+They leave out not-ready. A kubelet that is shutting down rejects one replacement
+after another, and only that taint tells the scheduler so.
 */}}
 {{- define "yc-node.centralTolerations" -}}
-{{- with .program.tolerations }}
+{{- with .tolerations }}
 {{- toYaml . }}
 {{- else -}}
 - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
 - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists, effect: NoSchedule}
-{{- if ne .name "controller" }}
-- {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoSchedule}
-{{- end }}
 - {key: node.kubernetes.io/network-unavailable, operator: Exists, effect: NoSchedule}
 # Only the pruner removes this one, so it must be able to come back to its own node.
 - {key: node.cloudprovider.kubernetes.io/shutdown, operator: Exists, effect: NoSchedule}
+# If the agent does not return to remove this one, the pruner must run to say so.
+- {key: yc-node/hold, operator: Exists, effect: NoSchedule}
 - {key: CriticalAddonsOnly, operator: Exists}
 # By default a pod would stay on a dead node for 5 minutes before it is replaced.
 - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 10}

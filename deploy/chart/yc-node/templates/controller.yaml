@@ -17,16 +17,13 @@
 {{- end }}
 
 {{- /* It must be able to start on a node that it has cordoned, or that is booting. */}}
-{{- $keys := list "node.kubernetes.io/unschedulable" "node.kubernetes.io/network-unavailable" "yc-node/booting" }}
+{{- $keys := list "node.kubernetes.io/unschedulable" "node.kubernetes.io/network-unavailable" "yc-node/booting" "yc-node/hold" }}
 {{- range (.Values.agent.config | default dict).bootTaints }}
   {{- $keys = append $keys .key }}
 {{- end }}
 {{- $tolerations := list }}
 {{- range uniq $keys }}
   {{- $tolerations = append $tolerations (dict "key" . "operator" "Exists") }}
-{{- end }}
-{{- range list "config-invalid" "taint-refused" }}
-  {{- $tolerations = append $tolerations (dict "key" "yc-node/hold" "value" .) }}
 {{- end }}
 
 {{- $selector := list }}
