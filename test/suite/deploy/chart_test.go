@@ -46,7 +46,7 @@ var _ = Describe("The chart", func() {
 		Expect(deployment.Spec.Replicas).To(HaveValue(BeEquivalentTo(1)))
 		spec := deployment.Spec.Template.Spec
 		Expect(spec.TopologySpreadConstraints).To(ContainElement(HaveField("TopologyKey", corev1.LabelHostname)))
-		for _, key := range []string{harness.UninitializedTaint, harness.ShutdownTaint, corev1.TaintNodeNotReady, "node-role.kubernetes.io/control-plane"} {
+		for _, key := range []string{harness.UninitializedTaint, harness.ShutdownTaint, "yc-node/hold", "node-role.kubernetes.io/control-plane"} {
 			Expect(spec.Tolerations).To(ContainElement(corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule}))
 		}
 		Expect(spec.Tolerations).NotTo(ContainElement(HaveField("Key", "")))

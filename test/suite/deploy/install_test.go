@@ -103,7 +103,7 @@ var _ = Describe("An installed release", func() {
 func expectProbesToPass(p pod, program *harness.Program) {
 	GinkgoHelper()
 	container := p.Spec.Containers[0]
-	for _, probe := range []*corev1.Probe{container.LivenessProbe, container.ReadinessProbe} {
+	for _, probe := range []*corev1.Probe{container.StartupProbe, container.LivenessProbe, container.ReadinessProbe} {
 		Expect(probe.HTTPGet.Port.String()).To(Equal(container.Ports[0].Name))
 		Expect(fmt.Sprint(probe.HTTPGet.Host, ":", container.Ports[0].ContainerPort)).To(Equal(program.Address))
 		Expect(program.Get(probe.HTTPGet.Path)).Error().NotTo(HaveOccurred())
