@@ -123,7 +123,9 @@ func (g worker) write(path, content string) {
 
 func (g worker) load(containers ...guest.Container) {
 	GinkgoHelper()
-	Expect(g.Load(context.Background(), containers...)).To(Succeed())
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	Expect(g.Load(ctx, containers...)).To(Succeed())
 }
 
 func (g worker) bootID() string {

@@ -49,7 +49,9 @@ func (g *Guest) Load(ctx context.Context, containers ...Container) error {
 	if err != nil {
 		return err
 	}
-	_, err = g.Run(ctx, "ctr --connect-timeout 10m --namespace k8s.io images import -", bytes.NewReader(archive))
+	// A guest runs commands before its containerd listens.
+	const script = "until ctr version </dev/null &>/dev/null; do sleep 1; done; ctr --connect-timeout 10m --namespace k8s.io images import -"
+	_, err = g.Run(ctx, script, bytes.NewReader(archive))
 	return err
 }
 
