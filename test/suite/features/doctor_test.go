@@ -46,7 +46,7 @@ var _ = Describe("yc-node-agent doctor", func() {
 		}
 		report, status := explainInJSON[doctorResult]("doctor", launch)
 		Expect(status).To(BeZero())
-		Expect(report.Checks).To(And(HaveLen(len(checks)), HaveEach(HaveField("Result", "ok"))))
+		Expect(report.Checks).To(And(HaveLen(len(checks)+1), ContainElement(finding("shutdown", "ok")), HaveEach(HaveField("Result", "ok"))))
 	})
 
 	It("shows people each failure with its fix, and goes on past the first", func() {
