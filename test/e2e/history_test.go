@@ -64,16 +64,16 @@ func (h *history) after(version *corev1.Node) func() []*corev1.Node {
 func (h *history) outline(name string) string {
 	var lines []string
 	for _, node := range h.of(name) {
-		line := fmt.Sprintf("boot %.8s %v", node.Status.NodeInfo.BootID, node.Status.Addresses)
+		words := []string{fmt.Sprintf("boot %.8s %v", node.Status.NodeInfo.BootID, node.Status.Addresses)}
 		for _, condition := range node.Status.Conditions {
 			if condition.Type == corev1.NodeReady {
-				line += " Ready=" + string(condition.Status)
+				words = append(words, "Ready="+string(condition.Status))
 			}
 		}
 		for _, taint := range node.Spec.Taints {
-			line += " " + taint.ToString()
+			words = append(words, taint.ToString())
 		}
-		lines = append(lines, line)
+		lines = append(lines, strings.Join(words, " "))
 	}
 	return strings.Join(slices.Compact(lines), "\n")
 }
