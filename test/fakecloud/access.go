@@ -29,7 +29,7 @@ var narrowerRoles = map[string][]string{
 	NetworkAdmin:  {NetworkViewer},
 	PublicAdmin:   {NetworkViewer, "vpc.gateways.user"},
 	BalancerAdmin: {PrivateBalancerAdmin, NetworkViewer},
-	Editor:        {ComputeEditor, NetworkAdmin, PublicAdmin, BalancerAdmin, FolderAuditor, KeyUser, KeyAuditor},
+	Editor:        {ComputeEditor, NetworkAdmin, PublicAdmin, BalancerAdmin, FolderAuditor, KeyUser, KeyAuditor, AccountUser},
 }
 
 func roleIncludes(held, needed string) bool {

@@ -50,6 +50,8 @@ const (
 	GetOperation    Method = operationpb.OperationService_Get_FullMethodName
 	ListGroups      Method = grouppb.InstanceGroupService_List_FullMethodName
 	ListGroupVMs    Method = grouppb.InstanceGroupService_ListInstances_FullMethodName
+	UpdateGroup     Method = grouppb.InstanceGroupService_Update_FullMethodName
+	DeleteMembers   Method = grouppb.InstanceGroupService_DeleteInstances_FullMethodName
 	GetTargetStates Method = lbpb.NetworkLoadBalancerService_GetTargetStates_FullMethodName
 	CreateBalancer  Method = lbpb.NetworkLoadBalancerService_Create_FullMethodName
 	CreateToken     Method = iampb.IamTokenService_Create_FullMethodName
@@ -76,7 +78,7 @@ type Cloud struct {
 	faults  Faults
 	hooks   Hooks
 	changed broadcast // of faults
-	groups  []group
+	groups  []*Group
 	// throttled has how many more calls of each method are refused.
 	throttled map[Method]int
 

@@ -143,9 +143,7 @@ func (s instanceService) Delete(ctx context.Context, request *computepb.DeleteIn
 				return nil
 			},
 			finish: func() error {
-				vm.shutDown()
-				vm.power(false)
-				vm.Delete()
+				vm.destroy()
 				return nil
 			},
 		})

@@ -73,6 +73,12 @@ func (c *Cloud) SetOperationTime(duration time.Duration) {
 	c.operations.duration = duration
 }
 
+func (o *operations) timeOfOne() time.Duration {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.duration
+}
+
 // MostActiveOperations is the most that have been under way at once in one folder.
 func (c *Cloud) MostActiveOperations() int {
 	c.operations.mu.Lock()

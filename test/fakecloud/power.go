@@ -59,6 +59,14 @@ func (vm *VM) stop(description string, metadata proto.Message) {
 	vm.SetStatus(Stopped)
 }
 
+// destroy deletes the VM as the cloud does, which shuts it down first.
+func (vm *VM) destroy() {
+	vm.SetStatus(Deleting)
+	vm.shutDown()
+	vm.power(false)
+	vm.Delete()
+}
+
 func (vm *VM) power(on bool) {
 	vm.mu.Lock()
 	changed := vm.onPower

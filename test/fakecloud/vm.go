@@ -75,6 +75,7 @@ type Spec struct {
 	Folder         string
 	Zone           string
 	Platform       string
+	Image          string // the ID that an instance group made it from; no call shows it
 	Status         Status
 	Preemptible    bool
 	Labels         map[string]string
