@@ -1,6 +1,7 @@
 package balancers
 
 import (
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -101,6 +102,24 @@ func TestNodesAreLeftOutAsUpstreamDoesButNeverAll(t *testing.T) {
 	nodes[3].Labels, nodes[4].Labels = nodes[0].Labels, nodes[0].Labels
 	if actions := playOut(w); len(actions) > 0 {
 		t.Errorf("the last targets got %v", actions)
+	}
+}
+
+// No Node is Ready here, as when the kubelets are cut off from the API server and their pods still serve.
+func TestATargetWithNoVMStaysWhileAnotherFolderCannotBeListed(t *testing.T) {
+	w := worldOf("one", "one", "one")
+	playOut(w)
+	listed := cloud.Folder{ID: "f", VMs: []cloud.VM{*w.ByID("n0000"), *w.ByID("n0001")}}
+	list := func(other cloud.Folder) {
+		w.View = fleet.NewView(fleet.NewInventory([]cloud.Folder{listed, other}, w.Nodes, fleet.Options{TrustEmptyFolder: true}, time.Now()), w.Nodes)
+	}
+	list(cloud.Folder{ID: "other", Err: errors.New("denied")})
+	if actions := playOut(w); len(actions) > 0 {
+		t.Errorf("a failed listing got %v", actions)
+	}
+	list(cloud.Folder{ID: "other"})
+	if playOut(w); len(w.groups[0].Targets) != 2 {
+		t.Errorf("a VM that is in neither folder stays in %+v", w.groups)
 	}
 }
 
