@@ -39,6 +39,7 @@ var _ = Describe("An operator is told of", func() {
 
 		suite.ExpectWarning(worker, "CertificateExpiring", "yc-node-kubeconfig")
 		Expect(agent.Metric("yc_node_agent_client_certificate_expiry_timestamp_seconds")).To(BeEquivalentTo(expiry.Unix()))
+		Expect(agent.Stop()).To(Succeed())
 		Expect(explain("doctor", launch).Stdout()).To(MatchRegexp(`WARNING +certificate`))
 	})
 

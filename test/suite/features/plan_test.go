@@ -16,7 +16,14 @@ import (
 func explain(command string, launch harness.Launch) *harness.Program {
 	GinkgoHelper()
 	launch.Command = command
-	return suite.RunReadOnly(func() *harness.Program { return suite.LaunchAgent(vm, launch) })
+	run := func() *harness.Program { return suite.LaunchAgent(vm, launch) }
+	if launch.Kubeconfig != "" {
+		return suite.RunReadOnly(run)
+	}
+	// It has an agent's rights under another name, which tells it from a running agent.
+	identity := Must(suite.Cluster.AgentIdentity("command"))
+	launch.Kubeconfig = Must(suite.Cluster.Kubeconfig(identity))
+	return suite.RunReadOnlyAs(harness.AgentName+":command", run)
 }
 
 // explainInJSON returns what explain printed, and its exit status.

@@ -3,6 +3,7 @@ package support
 import (
 	"regexp"
 	"strings"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -10,14 +11,25 @@ import (
 	"github.com/yc-node/yc-node/test/harness"
 )
 
-// RunReadOnly runs a command such as plan to its end, and checks that it wrote nothing.
+// RunReadOnly runs a command such as plan to its end, and checks that nobody wrote meanwhile.
 func (s *Suite) RunReadOnly(launch func() *harness.Program) *harness.Program {
 	GinkgoHelper()
+	return s.RunReadOnlyAs("", launch)
+}
+
+// RunReadOnlyAs judges only one user's requests, since a daemon that runs
+// beside the command may send an Event at any moment.
+func (s *Suite) RunReadOnlyAs(user string, launch func() *harness.Program) *harness.Program {
+	GinkgoHelper()
 	Expect(s.Cluster.ForgetRequests()).To(Succeed())
+	// An earlier request can reach the audit log late, so its time decides.
+	started := time.Now()
 	program := Finished(launch())
 	// An access review is a question, though its verb is create.
-	Expect(s.Requests(harness.RequestFilter{WritesOnly: true})()).
-		NotTo(ContainElement(HaveField("Resource", Not(Equal("selfsubjectaccessreviews")))))
+	Expect(s.Requests(harness.RequestFilter{User: user, WritesOnly: true})()).NotTo(ContainElement(And(
+		HaveField("Time", BeTemporally(">", started)),
+		HaveField("Resource", Not(Equal("selfsubjectaccessreviews"))),
+	)))
 	return program
 }
 
