@@ -184,9 +184,13 @@ var _ = Describe("Monitoring", func() {
 		})
 		controller := suite.LaunchController(harness.Launch{Args: []string{"--controllers=reboots,load-balancers", "--cluster-name=prod", "--interval=250ms"}})
 		DeferCleanup(controller.Stop)
-		Eventually(controller.Metrics).Should(And(HaveKey("yc_node_controller_objects"), HaveKey("yc_node_controller_healthy_targets")))
-		families := Must(agent.Metrics())
-		maps.Copy(families, Must(controller.Metrics()))
+		// A new balancer has no count of healthy targets until its first reading, so keep a scrape that has one.
+		var families map[string]*dto.MetricFamily
+		Eventually(func() (_ map[string]*dto.MetricFamily, err error) {
+			families, err = controller.Metrics()
+			return families, err
+		}).Should(And(HaveKey("yc_node_controller_objects"), HaveKey("yc_node_controller_healthy_targets")))
+		maps.Copy(families, Must(agent.Metrics()))
 		maps.Copy(families, Must(pruner.Metrics()))
 
 		objects := render(allMonitoring)
