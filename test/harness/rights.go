@@ -16,9 +16,12 @@ const (
 	prunerGroup = "harness:pruners"
 )
 
+// AgentUser is the user's name in a node's AgentIdentity.
+func AgentUser(node string) string { return AgentName + ":" + node }
+
 // AgentIdentity is a node's certificate identity, with just the rights that the agent needs.
 func (c *Cluster) AgentIdentity(node string) (Identity, error) {
-	return c.User(AgentName+":"+node, "yc-node-agents", agentGroup)
+	return c.User(AgentUser(node), "yc-node-agents", agentGroup)
 }
 
 // PrunerIdentity has just the rights that the pruner needs.

@@ -21,9 +21,10 @@ func explain(command string, launch harness.Launch) *harness.Program {
 		return suite.RunReadOnly(run)
 	}
 	// It has an agent's rights under another name, which tells it from a running agent.
-	identity := Must(suite.Cluster.AgentIdentity("command"))
+	const name = "command"
+	identity := Must(suite.Cluster.AgentIdentity(name))
 	launch.Kubeconfig = Must(suite.Cluster.Kubeconfig(identity))
-	return suite.RunReadOnlyAs(harness.AgentName+":command", run)
+	return suite.RunReadOnlyAs(harness.AgentUser(name), run)
 }
 
 // explainInJSON returns what explain printed, and its exit status.
